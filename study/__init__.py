@@ -1,0 +1,1 @@
+"""Hyperparameter searches and ablation studies from one YAML file."""

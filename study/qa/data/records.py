@@ -1,0 +1,29 @@
+"""What every data reader returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Task = Literal["selection", "span"]
+SPLITS = ("train", "dev", "test")
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    id: str
+    text: str
+    category: str = ""
+    # Answer selection
+    candidates: tuple[str, ...] = ()
+    labels: tuple[bool, ...] = ()
+    # Span extraction
+    context: str = ""
+    answers: tuple[str, ...] = ()  # every text that counts as right
+    span: tuple[int, int] | None = None  # context[start:end] is the training target, where there is one
+
+
+@dataclass(frozen=True)
+class Corpus:
+    task: Task
+    splits: Mapping[str, Sequence[Question]]
+    notes: Sequence[str] = ()  # sentences for the report: credit, how it was split, overlap, "synthetic"

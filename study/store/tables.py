@@ -1,0 +1,138 @@
+"""A study's Parquet tables: their columns, and reading and writing them."""
+
+import io
+import json
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from study.errors import StudyError
+from study.protocol import Mode, Settings
+from study.store.filesystem import FORMAT, Folder, check_format
+
+# The columns that a table always has, even when it is empty. docs/tables.md explains them.
+COLUMNS = {
+    # + dev_<metric>, test_<metric>, and every setting by its dotted name
+    "runs": "run_id group variant seed status best_epoch seconds error parameters device workers",
+    # + the searched settings by dotted name
+    "trials": "group variant number state value epochs seconds error",
+    # + train_<metric> (train_loss among them) and dev_<metric>; epochs count from 1
+    "epochs": "run_id epoch",
+    # `example` is a position in the compared split
+    "examples": "run_id example metric value",
+    "gains": "group variant metric mean sd seeds diff delta delta_low delta_high p p_holm verdict "
+    "diff_low diff_high pairs failed diverged seed_variance example_variance detectable detectable_floor",
+    "questions": "group example id text",
+    # `case` is JSON: one question traced through one run's model
+    "cases": "run_id group variant case",
+}
+
+
+class Dimension(BaseModel):
+    """One searched setting, as a report draws it."""
+
+    kind: Literal["int", "float", "log", "choice"]
+    values: list[Any]  # the two ends of a range, or the choices
+
+
+class SearchSummary(BaseModel):
+    group: str
+    variant: str
+    budget: int
+    shared: bool  # its winner's settings went to every variant of the group
+    winner: int | None  # a trial's number
+    best: Settings
+    space: dict[str, Dimension]  # a range that depends on another setting is the one that held for the winner
+    importance: dict[str, float]
+
+
+class Manifest(BaseModel):
+    """What a report needs besides scores. It is stored in study.parquet."""
+
+    name: str
+    description: str = ""
+    metric: str
+    modes: dict[str, Mode]  # of every metric in `gains`, the study's own first
+    split: Literal["dev", "test"]  # what `gains` and `examples` hold
+    margin: float | None = None  # in the metric's own units
+    groups: list[str]
+    variants: dict[str, Settings]  # each one's overrides; the first is the baseline
+    sweep: dict[str, list[Any]] = {}
+    seeds: list[int]
+    planned: int  # final runs; `runs` has fewer rows while the study is unfinished
+    finished: bool
+    searches: list[SearchSummary] = []
+    paper: dict[str, dict[str, float]] = {}  # published scores, by variant or other label, then by metric
+    paper_source: str = ""
+    notes: list[str] = []
+    show_text: bool = True  # whether reports may quote the data set
+    command: str = ""
+    spec: str = ""  # resolved, as YAML
+    versions: dict[str, str] = {}
+    commit: str = ""
+    hardware: str = ""
+    fingerprints: dict[str, list[str]] = {}
+    reports: str = "reports"  # the folder that the spec names, relative to the working folder
+    written: str = ""  # ISO time, UTC
+
+
+@dataclass(frozen=True)
+class Tables:
+    manifest: Manifest
+    runs: pd.DataFrame
+    trials: pd.DataFrame
+    epochs: pd.DataFrame
+    examples: pd.DataFrame
+    gains: pd.DataFrame
+    questions: pd.DataFrame
+    cases: pd.DataFrame
+
+
+def frame(table: str, rows: list[dict[str, Any]]) -> pd.DataFrame:
+    """Rows as a table with its fixed columns first. A setting of mixed types becomes text."""
+    data = pd.DataFrame(rows)
+    data = data.reindex(columns=list(dict.fromkeys([*COLUMNS[table].split(), *data.columns])))
+    for name in data.columns[data.dtypes == "object"]:
+        kinds = {type(value) for value in data[name].dropna()}
+        if not (kinds <= {str} or kinds == {bool}):
+            data[name] = data[name].map(_as_text, na_action="ignore")
+    return data
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def save(tables: Tables, folder: Folder) -> None:
+    manifest = pd.DataFrame({"manifest": [tables.manifest.model_dump_json()]})
+    frames = {field.name: getattr(tables, field.name) for field in fields(tables) if field.name in COLUMNS}
+    for name, data in {**frames, "study": manifest}.items():  # the manifest last: it marks a study's folder
+        table = pa.Table.from_pandas(data, preserve_index=False)
+        table = table.replace_schema_metadata({**table.schema.metadata, "study.format": str(FORMAT)})
+        buffer = io.BytesIO()
+        pq.write_table(table, buffer, compression="zstd")
+        folder.write(f"{name}.parquet", buffer.getvalue())
+
+
+def load(study_dir: str | Path) -> Tables:
+    """The tables in a study's folder, on disk or at a URL such as s3://bucket/results/memory."""
+    folder = Folder(str(study_dir))
+
+    def read(name: str) -> pd.DataFrame:
+        content = folder.read(f"{name}.parquet")
+        if content is None:
+            raise StudyError(f"{study_dir} has no {name}.parquet; give a study's folder, <storage>/<name>")
+        try:
+            table = pq.read_table(pa.BufferReader(content))
+        except (pa.ArrowException, OSError) as error:
+            raise StudyError(f"{study_dir}: {name}.parquet is damaged; run the study again") from error
+        check_format(int((table.schema.metadata or {}).get(b"study.format", FORMAT)), str(study_dir))
+        return table.to_pandas()
+
+    manifest = Manifest.model_validate_json(read("study")["manifest"][0])
+    return Tables(manifest, **{name: read(name) for name in COLUMNS})

@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+DATA = os.environ.pop("STUDY_DATA", "")
+DATA = Path(DATA).resolve() if DATA else None
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["STUDY_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def real_data(monkeypatch):
+    """The folder of real data sets. Only tests that ask for it see STUDY_DATA."""
+    if DATA is None:
+        pytest.skip("needs the real data sets: set STUDY_DATA")
+    monkeypatch.setenv("STUDY_DATA", str(DATA))
+    return DATA
