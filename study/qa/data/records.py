@@ -21,6 +21,13 @@ class Question:
     answers: tuple[str, ...] = ()  # every text that counts as right
     span: tuple[int, int] | None = None  # context[start:end] is the training target, where there is one
 
+    @classmethod
+    def from_pairs(
+        cls, id: str, text: str, pairs: Sequence[tuple[str, bool]], category: str = ""
+    ) -> "Question":
+        """From (candidate, is it right) pairs."""
+        return cls(id, text, category, tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs))
+
 
 @dataclass(frozen=True)
 class Corpus:

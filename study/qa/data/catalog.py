@@ -1,0 +1,87 @@
+"""From settings to a corpus. A reader is a module with `locate(settings)` and `read(files, settings)`."""
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import fields
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+
+from study.errors import StudyError
+from study.files import build_once, cache_folder, content_digest, digest
+from study.qa.data import demo, wikiqa
+from study.qa.data.records import SPLITS, Corpus, Question
+from study.qa.data.settings import PATH_KEYS, DataSettings
+from study.qa.data.sources import lasting_digest
+from study.qa.data.splits import overlap_notes, subset
+
+READERS: dict[str, ModuleType] = {
+    "demo": demo,
+    "wikiqa": wikiqa,
+}
+SLOW_SECONDS = 2.0  # a corpus that took longer to read is kept in the cache
+
+
+def fingerprint(settings: DataSettings) -> str:
+    """A hash of the content of the files that `load` reads."""
+    return _fingerprint(READERS[settings.name].locate(settings))
+
+
+def load(settings: DataSettings) -> Corpus:
+    """Train, dev and test questions, none of the three empty. Read again only when a file changes."""
+    files = READERS[settings.name].locate(settings)
+    return _load(settings, tuple(files.items()), _fingerprint(files))
+
+
+def _fingerprint(files: Mapping[str, Path]) -> str:
+    try:
+        return digest({role: lasting_digest(path) for role, path in files.items()})
+    except OSError as error:
+        raise StudyError(f"{error.filename}: {error.strerror}") from None
+
+
+@lru_cache(maxsize=16)
+def _load(settings: DataSettings, files: tuple[tuple[str, Path], ...], content: str) -> Corpus:
+    code = [content_digest(file) for file in sorted(Path(__file__).parent.glob("*.py"))]
+    names = [path.name for _, path in files]  # they choose the format, and notes mention them
+    key = digest([content, code, names, settings.model_dump(exclude=set(PATH_KEYS))])
+    saved = cache_folder() / "corpora" / key
+    if saved.exists():
+        return _restore(saved / "corpus.json")
+    started = time.process_time()
+    corpus = _finish(READERS[settings.name].read(dict(files), settings), settings, dict(files))
+    if time.process_time() - started > SLOW_SECONDS:
+        build_once(saved, lambda draft: _save(corpus, draft / "corpus.json"))
+    return corpus
+
+
+def _finish(corpus: Corpus, settings: DataSettings, files: Mapping[str, Path]) -> Corpus:
+    splits, notes = {}, list(corpus.notes)
+    for split in SPLITS:
+        if not corpus.splits[split]:
+            file = files.get(split) or next(iter(files.values()))
+            raise StudyError(f"{file}: too few usable questions; none is left for {split}")
+        splits[split] = tuple(subset(corpus.splits[split], settings.limit_of(split), lambda q: q.id))
+    sizes = ", ".join(f"{len(questions):,} {split}" for split, questions in splits.items())
+    notes.append(f"Questions used: {sizes}{' (a seeded subset, by data.limit)' * bool(settings.limit)}.")
+    return Corpus(corpus.task, splits, (*notes, *overlap_notes(splits)))
+
+
+def _save(corpus: Corpus, path: Path) -> None:
+    names = [field.name for field in fields(Question)]
+    with path.open("w") as file:
+        print(json.dumps([corpus.task, corpus.notes]), file=file)
+        for split, questions in corpus.splits.items():
+            for question in questions:
+                print(json.dumps([split, *(getattr(question, name) for name in names)]), file=file)
+
+
+def _restore(path: Path) -> Corpus:
+    splits: dict[str, list[Question]] = {split: [] for split in SPLITS}
+    with path.open() as file:
+        task, notes = json.loads(next(file))
+        for split, *row in map(json.loads, file):
+            values: list = [tuple(value) if isinstance(value, list) else value for value in row]
+            splits[split].append(Question(*values))
+    return Corpus(task, {split: tuple(questions) for split, questions in splits.items()}, tuple(notes))

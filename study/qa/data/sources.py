@@ -1,0 +1,131 @@
+"""Where a public file comes from: the STUDY_DATA folder, else a checked download."""
+
+import os
+import tarfile
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from study.errors import StudyError
+from study.files import build_once, cache_folder, content_digest, digest, files_under, local_copy
+
+CONNECT_SECONDS, STALL_SECONDS = 1.5, 30
+ARCHIVES = (".zip", ".tar.gz", ".tar.bz2")
+
+
+@dataclass(frozen=True)
+class Source:
+    title: str
+    url: str  # the official file or archive, or the page that offers it
+    sha256: str | None = None  # without one, nothing is downloaded and the user is asked for the file
+    files: str = ""  # all that the data set needs, for the message when a part is missing
+
+
+def fetch(names: str | Sequence[str], source: Source) -> Path:
+    """A local path for the first of `names` that there is, each being a path below STUDY_DATA.
+
+    A file may be gzipped (open it with `text.open_bytes`), lie directly in STUDY_DATA, or be inside the
+    official archive. Only without STUDY_DATA is anything downloaded.
+    """
+    names = [names] if isinstance(names, str) else names
+    if found := find(names, source):
+        return found
+    if folder := os.environ.get("STUDY_DATA"):
+        raise _missing(names, source, f"STUDY_DATA is {folder}, which has no {names[0]}")
+    reason = "STUDY_DATA is not set, and no checksum is known to check a download with"
+    raise _missing(names, source, reason)
+
+
+def find(names: Sequence[str], source: Source) -> Path | None:
+    """Like `fetch`, for a part that a data set can do without."""
+    official = PurePosixPath(source.url).name
+    if folder := os.environ.get("STUDY_DATA"):
+        found = _first_in(folder, names)
+        if found or not official.endswith(ARCHIVES):
+            return found
+        found = _first_in(folder, [f"{PurePosixPath(names[0]).parts[0]}/{official}"])
+    else:
+        found = _download(names, source) if source.sha256 else None
+    return _member(found, names) if found and official.endswith(ARCHIVES) else found
+
+
+def lasting_digest(path: Path) -> str:
+    """`content_digest`, remembered between invocations where reading everything again would be slow."""
+    if path.is_file() and path.stat().st_size < 1e8:
+        return content_digest(path)
+    stats = ((file, file.stat()) for file in files_under(path))
+    state = digest([(str(file), stat.st_size, stat.st_ctime_ns) for file, stat in stats])
+    folder = cache_folder() / "digests" / state
+    build_once(folder, lambda draft: (draft / "digest").write_text(content_digest(path)))
+    return (folder / "digest").read_text()
+
+
+def _first_in(folder: str, names: Sequence[str]) -> Path | None:
+    places = [
+        f"{folder.rstrip('/')}/{place}{suffix}"
+        for name in names
+        for place in (name, *_loose(name))
+        for suffix in ("", ".gz")
+    ]
+    if "://" not in folder:
+        paths = (Path(place).expanduser().absolute() for place in places)
+        return next((path for path in paths if path.exists()), None)
+    from study.store.filesystem import explained, open_filesystem
+
+    with explained(folder):
+        filesystem, _ = open_filesystem(folder)
+        return next((local_copy(place) for place in places if filesystem.exists(place)), None)
+
+
+def _loose(name: str) -> list[str]:
+    """The bare file name, where it cannot be another data set's: not train.csv, Posts.xml or a folder."""
+    file = PurePosixPath(name)
+    return [file.name] if file.suffix and file.stem not in ("train", "dev", "test", "Posts") else []
+
+
+def _download(names: Sequence[str], source: Source) -> Path:
+    name = PurePosixPath(source.url).name
+
+    def retrieve(draft: Path) -> None:
+        import pooch
+
+        downloader = pooch.HTTPDownloader(timeout=(CONNECT_SECONDS, STALL_SECONDS))
+        try:
+            pooch.retrieve(source.url, f"sha256:{source.sha256}", name, draft, downloader=downloader)
+        except ValueError:
+            raise _missing(names, source, "the download does not have the official checksum") from None
+        except OSError as error:
+            reason = f"STUDY_DATA is not set, and the download failed ({type(error).__name__})"
+            raise _missing(names, source, reason) from None
+
+    return build_once(cache_folder() / "downloads" / str(source.sha256)[:20], retrieve) / name
+
+
+def _member(archive: Path, names: Sequence[str]) -> Path | None:
+    """The file or folder with one of these names, at any depth of an archive, unpacked once."""
+    wanted = [PurePosixPath(name).name + suffix for name in names for suffix in ("", ".gz")]
+
+    def is_wanted(member: str) -> bool:
+        return not set(PurePosixPath(member).parts).isdisjoint(wanted)
+
+    def unpack(draft: Path) -> None:
+        try:
+            if archive.suffix == ".zip":
+                with zipfile.ZipFile(archive) as zipped:
+                    zipped.extractall(draft, filter(is_wanted, zipped.namelist()))
+            else:
+                with tarfile.open(archive) as tar:
+                    tar.extractall(draft, (member for member in tar if is_wanted(member.name)), filter="data")
+        except (OSError, EOFError, zipfile.BadZipFile, tarfile.TarError) as error:
+            raise StudyError(f"{archive}: cannot unpack it ({error})") from None
+
+    folder = build_once(cache_folder() / "unpacked" / digest([lasting_digest(archive), wanted]), unpack)
+    return next((path for name in wanted for path in folder.rglob(name)), None)
+
+
+def _missing(names: Sequence[str], source: Source, reason: str) -> StudyError:
+    return StudyError(
+        f"{source.title} is missing: {reason}. Get it from {source.url} and put {source.files or names[0]} "
+        "(gzipped or not) in the folder that STUDY_DATA names. `data: demo` with `encoder: random` needs no files."
+    )
