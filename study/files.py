@@ -15,6 +15,8 @@ from platformdirs import user_cache_path
 
 from study.errors import StudyError
 
+REMEMBERED_BYTES = 64 << 20  # the digest of anything larger is kept on disk
+
 
 def cache_folder() -> Path:
     return Path(os.environ.get("STUDY_CACHE") or user_cache_path("study")).resolve()
@@ -32,18 +34,31 @@ def files_under(path: Path) -> list[Path]:
     return sorted(Path(root, name) for root, _, names in os.walk(path, followlinks=True) for name in names)
 
 
+def stamp(path: Path) -> str:
+    """Changes whenever the content of a file or folder may have, and costs no reading."""
+    stats = ((str(file), file.stat()) for file in files_under(path))
+    return digest([(name, stat.st_size, stat.st_ctime_ns, stat.st_ino) for name, stat in stats])
+
+
 def content_digest(path: Path) -> str:
     """A hash of a file's bytes, or of a folder's names and bytes."""
-    if path.is_dir():
-        return digest({str(file.relative_to(path)): content_digest(file) for file in files_under(path)})
-    stat = path.stat()
-    return _file_digest(path, stat.st_size, stat.st_ctime_ns)
+    return _content_digest(path, stamp(path))
 
 
 @cache
-def _file_digest(path: Path, size: int, changed: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+def _content_digest(path: Path, version: str) -> str:
+    def read(file: Path) -> str:
+        with file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()[:20]
+
+    def compute() -> str:
+        return digest({str(file.relative_to(path)): read(file) for file in files}) if path.is_dir() else read(path)
+
+    files = files_under(path)
+    if sum(file.stat().st_size for file in files) < REMEMBERED_BYTES:
+        return compute()
+    memo = build_once(cache_folder() / "digests" / version, lambda draft: (draft / "is").write_text(compute()))
+    return (memo / "is").read_text()
 
 
 def build_once(folder: Path, build: Callable[[Path], object]) -> Path:
