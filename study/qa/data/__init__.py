@@ -1,6 +1,7 @@
 """Question-answering data: public sets by name, a generated demo, and users' own files."""
 
 from study.qa.data.catalog import fingerprint, load
+from study.qa.data.own import read_questions
 from study.qa.data.records import SPLITS, Corpus, Question, Task
 from study.qa.data.settings import (
     NAMES,
@@ -24,6 +25,7 @@ __all__ = [
     "data_settings",
     "fingerprint",
     "load",
+    "read_questions",
     "resolve_data",
     "task_of",
 ]

@@ -10,7 +10,7 @@ from types import ModuleType
 
 from study.errors import StudyError
 from study.files import build_once, cache_folder, content_digest, digest
-from study.qa.data import demo, wikiqa
+from study.qa.data import demo, own, semeval, squad, stackexchange, trecqa, triviaqa, wikiqa, wikisql
 from study.qa.data.records import SPLITS, Corpus, Question
 from study.qa.data.settings import PATH_KEYS, DataSettings
 from study.qa.data.sources import lasting_digest
@@ -18,7 +18,16 @@ from study.qa.data.splits import overlap_notes, subset
 
 READERS: dict[str, ModuleType] = {
     "demo": demo,
+    "files": own,
     "wikiqa": wikiqa,
+    "trecqa": trecqa,
+    "trecqa-raw": trecqa,
+    "semeval2015": semeval,
+    "semeval2016": semeval,
+    "stackexchange": stackexchange,
+    "wikisql": wikisql,
+    "squad": squad,
+    "triviaqa": triviaqa,
 }
 SLOW_SECONDS = 2.0  # a corpus that took longer to read is kept in the cache
 

@@ -1,7 +1,7 @@
 """Generated stories about people, things and places, for trying things without a download.
 
 A question names three parts of an event and asks for the fourth. Wrong sentences differ from the right one
-in a named part, or repeat them all about an event that did not happen, so counting shared words is not enough.
+in a named part, or repeat them all about an event that did not happen, so counting shared words falls short.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from study.qa.data.records import Corpus, Question
 from study.qa.data.settings import DataSettings, task_of
 
 SIZES = {"train": 600, "dev": 150, "test": 200}
-NOTE = "The data is synthetic: generated stories about people, things and places. Scores say nothing about real text."
+NOTE = "The data is synthetic: generated stories about people, things and places."
 
 PAST = {
     "hide": "hid",
@@ -23,9 +23,9 @@ PAST = {
     "sell": "sold",
 }
 WORDS = {
-    "person": "Ada Boris Clara Dev Elena Farid Greta Hugo Ines Jonas Kira Leo Mona Nico Olga Pablo Rosa Sven Tara Yusuf",
-    "thing": "lamp drum kettle ladder compass violin basket helmet mirror clock kite saddle hammer vase globe whistle",
-    "place": "attic cellar harbour orchard library stable market tower meadow workshop chapel bakery station barn",
+    "person": "Ada Boris Clara Dev Elena Farid Greta Hugo Ines Jonas Kira Leo Mona Nico Olga Pablo Rosa Sven",
+    "thing": "lamp drum kettle ladder compass violin basket helmet mirror clock kite saddle vase globe",
+    "place": "attic cellar harbour orchard library stable market tower meadow chapel bakery station barn",
     "verb": " ".join(PAST),
 }
 QUESTIONS = {

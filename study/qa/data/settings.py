@@ -50,11 +50,11 @@ class DataSettings(_Block):
     )
     keep: Keep = Field(
         "answered",
-        description="Which questions count: `answered` ones have a right candidate, `mixed` ones a wrong one too.",
+        description="Which questions count: `answered` have a right candidate, `mixed` a wrong one too.",
     )
     train_all: bool = Field(False, description="TREC-QA: train on the large, noisy TRAIN-ALL.")
     layout: Literal["official", "mrqa"] = Field("official", description="TriviaQA: which release to read.")
-    domain: Literal["wikipedia", "web"] = Field("wikipedia", description="TriviaQA: the kind of evidence.")
+    domain: Literal["web", "wikipedia"] = Field("web", description="TriviaQA: the kind of evidence.")
     verified: bool = Field(False, description="TriviaQA: test on the verified part of the official dev set.")
     site: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] = Field(
         "beer", description="Stack Exchange: the site whose dump to read."
@@ -136,7 +136,7 @@ def resolve_data(values: Mapping[str, Any]) -> dict[str, Any]:
         raise SettingError("data.task", f"{name} is a data set for {task}, not {settings.task}")
     if name == "files":
         _check_files(settings)
-    if settings.layout == "mrqa" and (settings.verified or given.get("domain") == "wikipedia"):
+    if settings.layout == "mrqa" and (settings.verified or settings.domain != "web"):
         raise SettingError("data.layout", "the MRQA release has only web evidence, and no verified part")
 
     flat = settings.model_dump()

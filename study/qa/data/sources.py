@@ -3,15 +3,16 @@
 import os
 import tarfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from study.errors import StudyError
-from study.files import build_once, cache_folder, content_digest, digest, files_under, local_copy
+from study.files import build_once, cache_folder, content_digest, digest, local_copy
 
 CONNECT_SECONDS, STALL_SECONDS = 1.5, 30
 ARCHIVES = (".zip", ".tar.gz", ".tar.bz2")
+AMBIGUOUS = ("train", "dev", "test", "Posts", "TriviaQA-web")
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def find(names: Sequence[str], source: Source) -> Path | None:
         found = _first_in(folder, names)
         if found or not official.endswith(ARCHIVES):
             return found
-        found = _first_in(folder, [f"{PurePosixPath(names[0]).parts[0]}/{official}"])
+        found = _first_in(folder, [str(parent / official) for parent in PurePosixPath(names[0]).parents])
     else:
         found = _download(names, source) if source.sha256 else None
     return _member(found, names) if found and official.endswith(ARCHIVES) else found
@@ -54,11 +55,19 @@ def lasting_digest(path: Path) -> str:
     """`content_digest`, remembered between invocations where reading everything again would be slow."""
     if path.is_file() and path.stat().st_size < 1e8:
         return content_digest(path)
-    stats = ((file, file.stat()) for file in files_under(path))
-    state = digest([(str(file), stat.st_size, stat.st_ctime_ns) for file, stat in stats])
-    folder = cache_folder() / "digests" / state
+    folder = cache_folder() / "digests" / digest([str(path), sorted(_versions(path))])
     build_once(folder, lambda draft: (draft / "digest").write_text(content_digest(path)))
     return (folder / "digest").read_text()
+
+
+def _versions(entry: Path | os.DirEntry[str]) -> Iterator[tuple[str, int, int]]:
+    # No Path per file: TriviaQA's evidence has half a million of them.
+    if entry.is_dir():
+        for child in os.scandir(entry):
+            yield from _versions(child)
+    else:
+        stat = entry.stat()
+        yield entry.name, stat.st_size, stat.st_ctime_ns
 
 
 def _first_in(folder: str, names: Sequence[str]) -> Path | None:
@@ -79,9 +88,9 @@ def _first_in(folder: str, names: Sequence[str]) -> Path | None:
 
 
 def _loose(name: str) -> list[str]:
-    """The bare file name, where it cannot be another data set's: not train.csv, Posts.xml or a folder."""
+    """The bare file name, where it cannot be that of another data set or split."""
     file = PurePosixPath(name)
-    return [file.name] if file.suffix and file.stem not in ("train", "dev", "test", "Posts") else []
+    return [file.name] if file.suffix and file.stem not in AMBIGUOUS else []
 
 
 def _download(names: Sequence[str], source: Source) -> Path:
@@ -127,5 +136,6 @@ def _member(archive: Path, names: Sequence[str]) -> Path | None:
 def _missing(names: Sequence[str], source: Source, reason: str) -> StudyError:
     return StudyError(
         f"{source.title} is missing: {reason}. Get it from {source.url} and put {source.files or names[0]} "
-        "(gzipped or not) in the folder that STUDY_DATA names. `data: demo` with `encoder: random` needs no files."
+        "(gzipped or not) in the folder that STUDY_DATA names. "
+        "`data: demo` with `encoder: random` needs no files."
     )

@@ -22,27 +22,34 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         raise StudyError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
-    with open_bytes(path) as file:
-        content = file.read()
-    try:
-        return content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        name = encoding.removesuffix("-sig").upper()
-        raise StudyError(f"{path}, line {line}: this is not {name} text; save the file as {name}") from None
+@contextmanager
+def open_text(path: Path, encoding: str = "utf-8-sig") -> Iterator[IO[str]]:
+    with open_bytes(path) as file, io.TextIOWrapper(file, encoding) as text:
+        try:
+            yield text
+        except UnicodeDecodeError:
+            file.seek(0)
+            line = next(n for n, raw in enumerate(file, 1) if "\ufffd" in raw.decode(encoding, "replace"))
+            name = encoding.removesuffix("-sig").upper()
+            raise StudyError(
+                f"{path}, line {line}: this is not {name} text; save the file as {name}"
+            ) from None
+
+
+def read_text(path: Path) -> str:
+    with open_text(path) as file:
+        return file.read()
 
 
 def read_lines(path: Path, encoding: str = "utf-8-sig") -> Iterator[tuple[int, str]]:
     """The lines that hold something, with their numbers."""
-    for number, line in enumerate(io.StringIO(read_text(path, encoding), newline=None), 1):
-        if line.strip():
-            yield number, line.removesuffix("\n")
+    with open_text(path, encoding) as file:
+        yield from ((number, line.removesuffix("\n")) for number, line in enumerate(file, 1) if line.strip())
 
 
 def parse_json(text: str, path: Path, line: int = 1) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=str)  # an answer such as 1.50 keeps its spelling
     except json.JSONDecodeError as error:
         raise StudyError(f"{path}, line {line + error.lineno - 1}: bad JSON ({error.msg})") from None
 
