@@ -1,0 +1,184 @@
+"""Learning curves, and the curves and heat map of a sweep."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from math import ceil
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+
+from study.report import canvas
+from study.report.blocks import Chart, Gallery, chunks
+from study.report.canvas import titled
+from study.report.score_charts import draw_means
+from study.report.view import COLOURS, GREY, Gain, View, unique
+from study.report.wording import metric_name, setting
+
+PANELS = 20  # per kind of curve
+POINTS = 150  # per curve
+BAND = "Lines are means over the seeds that reached each epoch; bands span those seeds."
+
+
+def learning_curves(view: View) -> Iterator[Gallery]:
+    epochs = (
+        view.epochs.merge(view.done[["run_id", "group", "variant"]])
+        if len(view.epochs) and len(view.done)
+        else None
+    )
+    if epochs is None or epochs["epoch"].max() < 2:
+        return
+    optimizers = {
+        arm: setting(value)
+        for arm, settings in view.settings.items()
+        for key, value in settings.items()
+        if key.rpartition(".")[2] == "optimizer"
+    }
+    by_optimizer = len(set(optimizers.values())) > 1 and "train_loss" in epochs
+    columns = unique([f"dev_{view.metric}", f"train_{view.metric}", "train_loss", "dev_loss"])
+    columns = [
+        column for column in columns if column in epochs and not (by_optimizer and column == "train_loss")
+    ]
+    yield _gallery(view, "Learning curves", epochs, columns, {})
+    if by_optimizer:
+        yield _gallery(view, "Loss by optimizer", epochs, ["train_loss"], optimizers)
+
+
+def _gallery(
+    view: View,
+    title: str,
+    epochs: pd.DataFrame,
+    columns: list[str],
+    optimizers: Mapping[tuple[str, str], str],
+) -> Gallery:
+    # One round of colours to a panel, each with the baseline. A sweep of hundreds gets its first panels only.
+    rounds = chunks(view.variants[1:], len(COLOURS)) or [[]]
+    shown = rounds[: max(PANELS // len(view.drawn_groups) // max(len(columns), 1), 1)]
+    charts = []
+    for group in view.drawn_groups:
+        own = epochs[epochs["group"] == group]
+        for variants in shown:
+            for column in columns:
+                values = own.loc[
+                    own["variant"].isin([view.baseline, *variants]) & np.isfinite(own[column].astype(float))
+                ]
+                if values.empty:
+                    continue
+                curves = values.groupby(["variant", "epoch"])[column].agg(["mean", "min", "max"])
+                names = [name for name in (view.baseline, *variants) if name in curves.index]
+                legend = [
+                    (_with_optimizer(name, optimizers.get((group, name), "")), view.looks[name])
+                    for name in names
+                ]
+                split, _, metric = column.partition("_")
+                subject = f"{split} {metric_name(metric)}"
+                heading = titled(
+                    "Loss by optimizer" if optimizers else subject[0].upper() + subject[1:], group
+                )
+                slug = f"{'loss-by-optimizer' if optimizers else column}-{group}"
+                charts.append(
+                    Chart(slug, heading, partial(_draw_curves, view, curves, names, subject), 2.5, legend)
+                )
+    cut = f" The first {1 + len(shown) * len(COLOURS)} variants are drawn; epochs.parquet has all." * (
+        shown != rounds
+    )
+    return Gallery(title, BAND + cut, charts)
+
+
+def _with_optimizer(variant: str, optimizer: str) -> str:
+    return variant if optimizer.lower() in variant.lower() else f"{variant} ({optimizer})"
+
+
+def _draw_curves(view: View, curves: pd.DataFrame, names: Sequence[str], subject: str, axes: Axes) -> None:
+    for name in reversed(names):  # the baseline on top
+        curve, look = curves.loc[name], view.looks[name]
+        curve = curve.iloc[:: ceil(len(curve) / POINTS)]
+        epochs = curve.index.to_numpy()
+        axes.fill_between(
+            epochs, curve["min"].to_numpy(), curve["max"].to_numpy(), color=look.colour, alpha=0.1, lw=0
+        )
+        axes.plot(
+            epochs,
+            curve["mean"].to_numpy(),
+            color=look.colour,
+            marker=look.marker,
+            ms=3.5,
+            markevery=ceil(len(curve) / 12),
+        )
+    if 0 < 50 * curves["min"].min() < curves["max"].max():
+        canvas.logarithmic(axes, "y")
+    canvas.whole_numbers(axes.xaxis)
+    axes.set(xlabel="epoch", ylabel=canvas.label(subject))
+
+
+def sweep_charts(view: View) -> Gallery:
+    charts = []
+    for manifest in view.manifests:
+        sweep = {key: values for key, values in manifest.sweep.items() if len(values) > 1}
+        swept = [name for name, overrides in manifest.variants.items() if sweep.keys() <= overrides.keys()]
+        for group in view.drawn_groups if sweep else []:
+            points = [(manifest.variants[gain.variant], gain) for gain in view.scored(group, swept)]
+            for key in sweep if points else []:
+                draw = partial(_draw_sweep, view, key, sweep[key], points)
+                charts.append(
+                    Chart(f"sweep-{key}-{group}", titled(f"{view.label} against {key}", group), draw)
+                )
+            if len(sweep) > 1 and points:
+                height = min(1.3 + 0.32 * len(next(iter(sweep.values()))), 6)
+                draw = partial(_draw_grid, view, sweep, points)
+                charts.append(
+                    Chart(
+                        f"sweep-grid-{group}", titled(f"Mean {view.split} {view.label}", group), draw, height
+                    )
+                )
+    note = "Each variant's mean ± standard deviation over seeds."
+    if any(len(manifest.sweep) > 1 for manifest in view.manifests):
+        note += " Lines and cells average over the swept settings that are not on an axis."
+    return Gallery("Sweep", note, charts)
+
+
+Points = Sequence[tuple[Mapping[str, Any], Gain]]  # a variant's overrides and its score
+
+
+def _draw_sweep(view: View, key: str, values: list[Any], points: Points, axes: Axes) -> None:
+    numeric = all(type(value) in (int, float) for value in values)
+    names = [setting(value) for value in values]
+    places = [own[key] if numeric else names.index(setting(own[key])) for own, _ in points]
+    means = [gain.mean for _, gain in points]
+    sns.lineplot(x=places, y=means, errorbar=None, color=GREY, lw=1.2, ls="-" if numeric else ":", ax=axes)
+    draw_means(view, [(place, gain) for place, (_, gain) in zip(places, points, strict=True)], axes)
+    if not numeric:
+        canvas.categories(axes, names)
+    elif 0 < 16 * min(values) <= max(values) and np.median(values) < max(values) / 3:
+        canvas.logarithmic(axes, "x")
+    elif all(type(value) is int for value in values):
+        canvas.whole_numbers(axes.xaxis)
+    axes.set_xlabel(canvas.label(key, 44))
+
+
+def _draw_grid(view: View, sweep: Mapping[str, list[Any]], points: Points, axes: Axes) -> None:
+    down, across = list(sweep)[:2]
+    rows, columns = (unique(map(setting, sweep[key])) for key in (down, across))
+    cells = pd.DataFrame([(setting(own[down]), setting(own[across]), gain.mean) for own, gain in points])
+    grid = cells.pivot_table(index=0, columns=1, values=2).reindex(index=rows, columns=columns)
+    numbers = grid.map(view.scale) if len(columns) <= 8 and len(rows) <= 14 else None
+    sns.heatmap(
+        grid,
+        annot=numbers,
+        fmt="",
+        annot_kws={"size": 8},
+        cmap="viridis" if view.sign > 0 else "viridis_r",  # brighter is better
+        cbar=numbers is None,
+        xticklabels=False,
+        yticklabels=False,
+        ax=axes,
+    )
+    step = ceil(len(rows) / 24)
+    axes.set_yticks(
+        np.arange(0, len(rows), step) + 0.5, [canvas.label(row, 18, 1) for row in rows[::step]], rotation=0
+    )
+    canvas.categories(axes, columns, shift=0.5)
+    axes.set(xlabel=canvas.label(across, 44), ylabel=canvas.label(down, 20))
+    axes.grid(False)

@@ -1,0 +1,203 @@
+"""The δ-gain tables, and what each variant changes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import isfinite, nan
+
+import pandas as pd
+
+from study.report import wording
+from study.report.blocks import Block, Cell, Column, Table, chunks
+from study.report.view import Gain, View, unique
+from study.report.wording import MISSING, metric_name, percent, setting
+from study.stats import delta
+
+GROUPS_ACROSS, SCORES_ACROSS = 2, 8  # what fits a page's width
+EMPTY = Cell(MISSING, tone="quiet")
+MARKS = {"better": "*", "worse": "*", "equivalent": "≈"}
+
+
+def gain_tables(view: View) -> Iterator[Block]:
+    for groups in chunks(view.groups, GROUPS_ACROSS):
+        yield _main_table(view, groups)
+    metrics = list(view.modes)
+    if len(metrics) > 1 or len(view.groups) > GROUPS_ACROSS:
+        for groups in chunks(view.groups, max(SCORES_ACROSS // len(metrics), 1)):
+            for some in chunks(metrics, SCORES_ACROSS):
+                yield _overview(view, groups, some)
+    yield from _paper_table(view)
+    yield from _changes(view)
+
+
+def comparison(view: View, gain: Gain | None) -> list[Cell]:
+    """Score, δ, interval, p and verdict."""
+    if gain is None:
+        return [EMPTY] * 5
+    score = Cell(view.score(gain), view.shortfall(gain))
+    if gain.verdict == "baseline":
+        return [score, Cell("base", tone="quiet"), Cell(""), Cell(""), Cell("baseline", tone="quiet")]
+    tone = gain.verdict if gain.verdict in MARKS else ""
+    verdict = gain.verdict if isfinite(gain.p) or gain.verdict == "reference" else "not tested"
+    return [
+        score,
+        Cell(percent(gain.delta), tone=tone),
+        Cell(wording.interval(gain.delta_low, gain.delta_high)),
+        Cell("" if gain.verdict == "reference" else wording.p_value(gain.p_holm)),
+        Cell(verdict, tone=f"verdict {tone}" if tone else "quiet"),
+    ]
+
+
+def _main_table(view: View, groups: Sequence[str]) -> Table:
+    writers = {"parameters": ("Params", wording.amount), "seconds": ("Time", wording.duration)}
+    costs = {
+        key: writer for key, writer in writers.items() if any(isfinite(c[key]) for c in view.costs.values())
+    }
+    titles = [view.label, "δ %", "95% interval", "p", "Verdict", *(title for title, _ in costs.values())]
+    columns = [
+        Column(title, "name" if title == "Verdict" else "number", group)
+        for group in groups
+        for title in titles
+    ]
+
+    def cells(name: str) -> Iterator[Cell]:
+        for group in groups:
+            yield from comparison(view, view.gain(group, name))
+            spent = view.costs.get((group, name))
+            yield from (Cell(write(spent[key]) if spent else "") for key, (_, write) in costs.items())
+
+    notes = [
+        f"Mean ± standard deviation over seeds, on {view.split} at the best dev epoch{'; lower is better' * (view.sign < 0)}.",
+        "δ = 100 × (variant − baseline) / |variant|.",
+        "p is corrected by Holm's method within each",
+        "study and group;" if len(view.studies) > 1 else "group;",
+        "the interval is not, so it can leave out zero without a verdict.",
+        "Time is per run." * ("seconds" in costs),
+    ]
+    if any(view.shortfall(gain) for group in groups for gain in view.scored(group, view.variants)):
+        notes.append("Where seeds are missing, δ and its test use the seeds that both sides finished.")
+    if view.searches:
+        notes.append("Intervals hold for the winning settings and leave out the search's own luck.")
+    title = f"{view.label}: gain over {view.baseline}" if len(view.variants) > 1 else view.label
+    data = _data(view, groups, [view.metric])
+    return Table(
+        "gains",
+        title,
+        [Column("Variant", "name"), *columns],
+        _bodies(view, cells),
+        " ".join(filter(None, notes)),
+        data,
+    )
+
+
+def _overview(view: View, groups: Sequence[str], metrics: Sequence[str]) -> Table:
+    def cells(name: str) -> Iterator[Cell]:
+        for gain in (view.gain(group, name, metric) for group in groups for metric in metrics):
+            if gain is None:
+                yield from (EMPTY, EMPTY)
+                continue
+            change = comparison(view, gain)[1]
+            yield Cell(
+                view.scales[gain.metric](gain.mean), view.shortfall(gain) * (gain.metric == metrics[0])
+            )
+            yield Cell(change.text + MARKS.get(gain.verdict, ""), tone=change.tone)
+
+    columns = [Column(title, over=group) for group in groups for metric in metrics for title in _pair(metric)]
+    lower = [metric_name(metric) for metric in metrics if view.modes[metric] == "min"]
+    note = (
+        "Means over seeds, and δ in percent. * marks a difference from the baseline (Holm p < 0.05 within that "
+        "column) and ≈ an equivalent score. Looking across many metrics raises the odds of a chance mark."
+    )
+    note += f" Lower is better for {wording.listing(lower)}." if lower else ""
+    columns.insert(0, Column("Variant", "name"))
+    return Table("metrics", "All metrics", columns, _bodies(view, cells), note, _data(view, groups, metrics))
+
+
+def _pair(metric: str) -> tuple[str, str]:
+    return metric_name(metric), f"δ {metric_name(metric)}"
+
+
+def _bodies(view: View, cells: Callable[[str], Iterator[Cell]]) -> list[tuple[str, list[list[Cell]]]]:
+    """The baseline, each study's variants, then the references."""
+    runs = [("", view.variants)]
+    if len(view.studies) > 1:
+        runs = [("", [view.baseline])]
+        runs += [(s.manifest.name, [v for v in view.variants[1:] if view.home(v) is s]) for s in view.studies]
+    runs.append(("Untrained references", view.references))
+    return [
+        (title, [[view.name_cell(name), *cells(name)] for name in names]) for title, names in runs if names
+    ]
+
+
+def _data(view: View, groups: Sequence[str], metrics: Sequence[str]) -> pd.DataFrame:
+    rows = view.gains[view.gains["group"].isin(groups) & view.gains["metric"].isin(metrics)]
+    costs = [view.costs.get(key, {}) for key in zip(rows["group"], rows["variant"], strict=True)]
+    return rows.assign(**{key: [cost.get(key) for cost in costs] for key in ("parameters", "seconds")})
+
+
+def _paper_table(view: View) -> Iterator[Table]:
+    """The paper's figures under its own heading, beside ours on the study's metric."""
+    metrics = unique([*view.modes, *(metric for scores in view.paper.values() for metric in scores)])
+    metrics = [metric for metric in metrics if any(metric in scores for scores in view.paper.values())]
+    if not metrics:
+        return
+    groups, base = view.groups[:4], view.paper.get(view.baseline, {})
+    columns = [Column(title, over="As printed in the paper") for metric in metrics for title in _pair(metric)]
+    columns += [
+        Column(title, over=f"Measured here: {g}" if g else "Measured here")
+        for g in groups
+        for title in _pair(view.metric)
+    ]
+    rows = []
+    for label in unique([*(name for name in view.variants if name in view.paper), *view.paper]):
+        row = [view.name_cell(label)]
+        for metric in metrics:
+            score = view.paper[label].get(metric, nan)
+            change = percent(delta(score - base.get(metric, nan), score))
+            row += [
+                Cell(setting(score), tone="paper"),
+                Cell("base" if label == view.baseline else change, tone="paper"),
+            ]
+        for gain in (view.gain(group, label) for group in groups):
+            ours = comparison(view, gain)
+            row += [
+                ours[0],
+                Cell(ours[1].text + (MARKS.get(gain.verdict, "") if gain else ""), tone=ours[1].tone),
+            ]
+        rows.append(row)
+    sources = wording.listing(unique(m.paper_source.rstrip(".") for m in view.manifests if m.paper_source))
+    note = f"Figures in italics are quoted{f' from {sources}' if sources else ''}, not measured here. "
+    note += "Their δ is computed from the quoted scores. * marks a measured difference from the baseline."
+    yield Table(
+        "paper", "Beside the paper's figures", [Column("Variant", "name"), *columns], [("", rows)], note
+    )
+
+
+def _changes(view: View) -> Iterator[Table]:
+    """Each variant's overrides, and what follows from them, such as another preset's defaults."""
+    searched = {key for search in view.searches for key in search.space}
+    rows = []
+    for variant in view.variants[1:]:
+        changes: dict[tuple[str, str, str], list[str]] = {}
+        for group in view.groups:
+            before, after = (
+                view.overrides[name] | view.settings.get((group, name), {})
+                for name in (view.baseline, variant)
+            )
+            implied = [key for key in after if key in before and key not in searched]
+            for key in unique([*view.overrides[variant], *view.overrides[view.baseline], *implied]):
+                if before.get(key) != after.get(key):
+                    values = [setting(side[key]) if key in side else MISSING for side in (before, after)]
+                    changes.setdefault((key, values[0], values[1]), []).append(group)
+        for index, ((key, old, new), groups) in enumerate(changes.items()):
+            where = f"in {wording.listing(groups)}" * (len(groups) < len(view.groups))
+            name = Cell(variant, tone="repeated") if index else view.name_cell(variant)
+            rows.append(
+                [name, Cell(key, where, "code"), Cell(old, tone="code quiet"), Cell(new, tone="code")]
+            )
+    if rows:
+        columns = [
+            Column(title, "name") for title in ("Variant", "Setting", "Baseline's value", "Variant's value")
+        ]
+        note = "Tuned settings are listed under Search." * bool(searched)
+        yield Table(
+            "changes", "What each variant changes", columns, [("", rows)], note, folded=len(rows) > 24
+        )

@@ -1,0 +1,207 @@
+"""Assemble a report, write its files, and keep the list of all reports."""
+
+import logging
+import re
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
+
+import jinja2
+from pydantic import BaseModel, ValidationError
+
+from study.errors import StudyError
+from study.files import digest
+from study.report import canvas, curves, exports, findings, questions, record, score_charts
+from study.report.blocks import Block, Chart, Gallery, Section, Table, Text
+from study.report.gain_tables import gain_tables
+from study.report.join import families
+from study.report.search import search_blocks
+from study.report.view import View, unique
+from study.report.wording import count, listing
+from study.store.filesystem import Folder
+from study.store.tables import Tables
+
+RECORD = "report.json"
+GENERATOR = '<meta name="generator" content="ablation-study">'
+EXPORT = re.compile(r"(tables|figures)/[a-z0-9-]+\.(tex|md|csv|svg|pdf)")
+
+
+class Record(BaseModel):
+    """What the list of reports says about one, and the exports that it may remove."""
+
+    description: str
+    headlines: list[str]
+    runs: int
+    partial: bool
+    written: str
+    files: list[str]
+
+
+class Exports:
+    """The files beside a page. Each method adds one block's files and returns their shared stem."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, bytes] = {}
+
+    def table(self, table: Table, view: View) -> str:
+        return self._add("tables", table.slug, exports.export(table, view.warnings()))
+
+    def chart(self, chart: Chart) -> str:
+        return self._add("figures", chart.slug, canvas.render(chart))
+
+    def embedded(self, stem: str) -> str:
+        return f"data:image/svg+xml;base64,{b64encode(self.files[f'{stem}.svg']).decode()}"
+
+    def _add(self, folder: str, slug: str, contents: dict[str, bytes]) -> str:
+        stem = base = f"{folder}/{re.sub('[^a-z0-9]+', '-', slug.lower())[:60].strip('-')}"
+        number = 1
+        while f"{stem}.{next(iter(contents))}" in self.files:
+            number += 1
+            stem = f"{base}-{number}"
+        self.files |= {f"{stem}.{suffix}": content for suffix, content in contents.items()}
+        return stem
+
+
+def write_report(
+    studies: Sequence[Tables], reports: Path, name: str | None = None, show_text: bool | None = None
+) -> Path:
+    """Write <reports>/<name>/index.html with its exports, and refresh <reports>/index.html.
+
+    Studies that share a baseline are joined. Data set text appears only if `show_text`, or by default
+    every study, allows it.
+    """
+    manifests = [study.manifest for study in studies]
+    name = _folder_name([manifest.name for manifest in manifests]) if name is None else name
+    if not re.fullmatch(r"[^/\\\x00-\x1f]+", name) or name in (".", "..", "index.html"):
+        raise StudyError(f"{name!r} cannot name a report's folder; give a plain name, without a slash")
+    folder = Folder(str(reports / name))
+    if _foreign(folder):
+        raise StudyError(
+            f"{reports / name / 'index.html'} is not a report; move it, or choose another name or folder"
+        )
+
+    show_text = all(manifest.show_text for manifest in manifests) if show_text is None else show_text
+    views = [View(family, show_text) for family in families(studies)]
+    beside = Exports()
+    with canvas.styled():
+        parts = [{"view": view, "facts": _facts(view), "sections": _sections(view)} for view in views]
+        html = _template("page.html").render(name=name, parts=parts, beside=beside)
+
+    previous = _record(folder.read(RECORD))
+    entry = Record(
+        description=manifests[0].description
+        if len(manifests) == 1
+        else f"Joins {listing([m.name for m in manifests])}.",
+        headlines=[findings.headline(view) for view in views],
+        runs=sum(len(view.runs) for view in views),
+        partial=not all(manifest.finished for manifest in manifests),
+        written=max(manifest.written for manifest in manifests),
+        files=sorted(beside.files),
+    )
+    folder.remove(
+        [
+            file
+            for file in (previous.files if previous else [])
+            if file not in beside.files and EXPORT.fullmatch(file)
+        ]
+    )
+    files = {RECORD: entry.model_dump_json(indent=1).encode(), **beside.files, "index.html": html.encode()}
+    for file, content in files.items():
+        folder.write(file, content)
+    _write_index(reports)
+    return reports / name / "index.html"
+
+
+def _folder_name(names: list[str]) -> str:
+    joined = "+".join(unique(names))
+    return (
+        joined
+        if len(joined) <= 100 or len(names) == 1
+        else f"{names[0]}+{len(names) - 1}-more-{digest(names)[:6]}"
+    )
+
+
+def _sections(view: View) -> list[Section]:
+    figures = [
+        curves.sweep_charts(view),
+        score_charts.gain_charts(view),
+        score_charts.seed_charts(view),
+        *curves.learning_curves(view),
+        score_charts.cost_charts(view),
+    ]
+    contents: dict[str, Iterable[Block]] = {
+        "Findings": findings.findings(view),
+        "Gains": gain_tables(view),
+        "Figures": figures,
+        "Search": search_blocks(view),
+        "Questions": questions.question_blocks(view),
+        "Case study": questions.case_blocks(view),
+        "Failed and diverged runs": record.failure_blocks(view),
+        "Reproduce": record.reproduction_blocks(view),
+    }
+    sections = [Section(title, list(filter(_filled, blocks))) for title, blocks in contents.items()]
+    return [section for section in sections if section.blocks]
+
+
+def _filled(block: Block) -> bool:
+    return bool(
+        block.charts if isinstance(block, Gallery) else block.lines if isinstance(block, Text) else True
+    )
+
+
+def _facts(view: View) -> list[str]:
+    seeds = unique(len(manifest.seeds) for manifest in view.manifests)
+    sizes = unique(view.questions["group"].value_counts())
+    facts = [
+        count(len(view.variants), "variant"),
+        count(len(view.groups), "group") if len(view.groups) > 1 else "",
+        count(seeds[0], "seed") if len(seeds) == 1 else "",
+        count(sizes[0], f"{view.split} question") if len(sizes) == 1 else "",
+        count(len(view.runs), "run"),
+        count(len(view.trials), "search trial") if len(view.trials) else "",
+        max(manifest.written for manifest in view.manifests)[:10],
+    ]
+    return [fact for fact in facts if fact]
+
+
+def _foreign(folder: Folder) -> bool:
+    """Whether the folder has an index.html that is somebody's own work."""
+    page = folder.read("index.html")
+    return bool(page and GENERATOR.encode() not in page)
+
+
+def _record(content: bytes | None) -> Record | None:
+    with suppress(ValidationError):
+        return Record.model_validate_json(content or b"")
+    return None
+
+
+def _write_index(reports: Path) -> None:
+    folder = Folder(str(reports))
+    if _foreign(folder):
+        logging.getLogger("study").warning(
+            "%s is not a list of reports, so it is left as it is", reports / "index.html"
+        )
+        return
+    records = {path.parent.name: _record(path.read_bytes()) for path in sorted(reports.glob(f"*/{RECORD}"))}
+    entries = [(name, quote(name, safe=""), entry) for name, entry in records.items() if entry]
+    entries.sort(key=lambda entry: entry[2].written, reverse=True)
+    folder.write("index.html", _template("index.html").render(name="Reports", entries=entries).encode())
+
+
+@cache
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("study.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        generator=GENERATOR, spans=exports.spans, kind=lambda block: type(block).__name__
+    )
+    return environment.get_template(name)

@@ -1,0 +1,211 @@
+"""The questions on which variants differ most, and one question traced through the model."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import partial
+from math import ceil, isfinite
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from study.report import canvas
+from study.report.blocks import Block, Cell, Chart, Column, Gallery, Table, Text
+from study.report.canvas import titled
+from study.report.view import Gain, View
+from study.report.wording import MISSING, Scale, setting
+
+VARIANTS, QUESTIONS, CANDIDATES, NEIGHBOURS = 4, 3, 6, 3  # how many of each are shown
+TRACED_GROUPS = 2
+
+
+def question_blocks(view: View) -> Iterator[Block]:
+    if view.questions.empty or view.examples.empty or len(view.variants) < 2:
+        return
+    scores = view.examples[view.examples["metric"] == view.metric]
+    by_run = {run_id: own.set_index("example")["value"] for run_id, own in scores.groupby("run_id")}
+    for group in view.drawn_groups:
+        gains = sorted(
+            filter(partial(_same_questions, view), view.scored(group, view.variants[1:])),
+            key=lambda g: -abs(g.diff),
+        )
+        questions = view.questions[view.questions["group"] == group].set_index("example")
+        rows = [row for gain in gains[:VARIANTS] for row in _extremes(view, gain, by_run, questions)]
+        if not rows:
+            continue
+        bodies: dict[str, list[list[Cell]]] = {}
+        for row in rows:
+            tone = "better" if view.sign * row["diff"] > 0 else "worse"
+            bodies.setdefault(row["variant"], []).append([
+                Cell(row["question"]),
+                Cell(view.scale(row["baseline"])),
+                Cell(view.scale(row["score"])),
+                Cell(view.scale(row["diff"], "+"), tone=tone),
+            ])  # fmt: skip
+        columns = [Column("Question", "prose"), *map(Column, ("Baseline", "Variant", "Difference"))]
+        note = (
+            f"{view.label} per question, averaged over seeds, for up to {VARIANTS} variants furthest from the baseline. "
+            "Extremes are partly luck: read them for ideas, not as evidence."
+        )
+        title, folded = titled("Most helped and most hurt", group), group != view.groups[0]
+        yield Table(
+            f"questions-{group}", title, columns, list(bodies.items()), note, pd.DataFrame(rows), folded
+        )
+
+
+def _same_questions(view: View, gain: Gain) -> bool:
+    if gain.pairs != 1:
+        return isfinite(gain.example_variance)
+    # One seed leaves no test to tell whether the two were paired by question.
+    keys = [*view.overrides[gain.variant], *view.overrides[view.baseline]]
+    return not any(key.partition(".")[0] == "data" for key in keys)
+
+
+def _extremes(
+    view: View, gain: Gain, by_run: dict[str, pd.Series], questions: pd.DataFrame
+) -> Iterator[dict[str, Any]]:
+    runs = view.done[(view.done["group"] == gain.group) & view.done["run_id"].isin(by_run)]
+    pairs = (
+        runs.pivot(index="seed", columns="variant", values="run_id")
+        .reindex(columns=[view.baseline, gain.variant])
+        .dropna()
+    )
+    if pairs.empty:
+        return
+    baseline, variant = (sum(by_run[run_id] for run_id in pairs[name]) / len(pairs) for name in pairs)
+    gained = pd.Series(view.sign * (variant - baseline)).round(12).sort_values(ascending=False, kind="stable")
+    for example in [*gained[gained > 0].index[:QUESTIONS], *gained[gained < 0].index[-QUESTIONS:]]:
+        # An id may be the question itself, so without text only the position is given.
+        quoted = view.show_text and example in questions.index
+        yield {
+            "variant": gain.variant,
+            "example": example,
+            "question": str(questions.at[example, "text"]) if quoted else f"Question {example}",
+            "baseline": baseline[example],
+            "score": variant[example],
+            "diff": variant[example] - baseline[example],
+        }
+
+
+def case_blocks(view: View) -> Iterator[Block]:
+    for group in view.groups[:TRACED_GROUPS]:
+        stored = view.cases[view.cases["group"] == group].set_index("variant")["case"]
+        cases = {name: json.loads(stored[name]) for name in view.variants if name in stored.index}
+        if not cases:
+            continue
+        variant, case = next(iter(cases.items()))
+        subject = titled(variant, group)
+        if view.show_text:
+            lines = [Cell(case["question"], "Question")]
+            for key, lead in (
+                ("question_neighbours", "Nearest question"),
+                ("answer_neighbours", "Nearest answer"),
+            ):
+                lines += [
+                    Cell(text, f"{lead} {n}") for n, text in enumerate((case.get(key) or [])[:NEIGHBOURS], 1)
+                ]
+            yield Text(f"The question and its pool neighbours · {subject}", lines)
+        yield _ranking(view, case, group, subject)
+        if len(cases) > 1:
+            yield _variant_ranks(
+                view, {name: own for name, own in cases.items() if own["question"] == case["question"]}, group
+            )
+        charts = [
+            Chart(
+                f"{key}-{group}",
+                f"{title} · {subject}",
+                partial(_draw_matrix, view, case, key),
+                _height(view, case[key]),
+            )
+            for key, title in (("similarity", "Similarity S"), ("memory", "Memory"))
+            if case.get(key)
+        ]
+        yield Gallery(
+            f"Inside the model · {subject}", "Question tokens run down and answer tokens across.", charts
+        )
+
+
+def _ranks(case: dict[str, Any]) -> np.ndarray:
+    """hops × candidates. Tied candidates share their mean rank."""
+    return pd.DataFrame(case["scores"], dtype=float).rank(axis=1, ascending=False).to_numpy()
+
+
+def _hops(steps: int) -> list[str]:
+    return ["Start", *(f"Hop {hop}" for hop in range(1, steps))] if steps > 1 else ["Final"]
+
+
+def _ranking(view: View, case: dict[str, Any], group: str, subject: str) -> Table:
+    ranks, scores = _ranks(case), np.array(case["scores"], dtype=float)
+    scale, rows = Scale.of(scores.ravel()), []
+    for place, index in enumerate(np.argsort(ranks[-1], kind="stable")):
+        candidate = case["candidates"][index]
+        if place < CANDIDATES or candidate["label"]:
+            label = (
+                Cell("right", tone="verdict better") if candidate["label"] else Cell("wrong", tone="quiet")
+            )
+            steps = [
+                Cell(setting(float(rank)), scale(score))
+                for rank, score in zip(ranks[:, index], scores[:, index], strict=True)
+            ]
+            rows.append(
+                [Cell(candidate["text"] if view.show_text else f"Candidate {index + 1}"), label, *steps]
+            )
+    columns = [Column("Candidate", "prose"), Column("Label", "name"), *map(Column, _hops(len(ranks)))]
+    note = (
+        f"Rank, with the score in small type, for {len(rows)} of {ranks.shape[1]} candidates in one run. "
+        "The question is picked by a fixed rule, not by how the model does on it."
+    )
+    return Table(f"case-{group}", f"Ranking after each hop · {subject}", columns, [("", rows)], note)
+
+
+def _variant_ranks(view: View, cases: dict[str, dict[str, Any]], group: str) -> Table:
+    best = {
+        name: np.min(
+            _ranks(case), axis=1, where=[bool(c["label"]) for c in case["candidates"]], initial=np.inf
+        )
+        for name, case in cases.items()
+    }
+    hops = _hops(max(map(len, best.values())))[:-1]
+    rows = []
+    for name, ranks in best.items():
+        texts = [setting(float(rank)) if isfinite(rank) else MISSING for rank in ranks]
+        rows.append(
+            [view.name_cell(name), *map(Cell, [*texts[:-1], *[""] * (len(hops) + 1 - len(texts)), texts[-1]])]
+        )
+    columns = [Column("Variant", "name"), *map(Column, [*hops, "Final"])]
+    title = titled("Rank of the first right answer, by variant", group)
+    return Table(f"case-variants-{group}", title, columns, [("", rows)], folded=len(rows) > 12)
+
+
+def _height(view: View, matrix: Sequence[Sequence[float]]) -> float:
+    return (1.4 if view.show_text else 1) + 0.13 * min(max(len(matrix), 6), 24)
+
+
+def _draw_matrix(view: View, case: dict[str, Any], key: str, axes: Axes) -> None:
+    matrix = np.array(case[key], dtype=float)
+    reach = np.abs(matrix[np.isfinite(matrix)]).max(initial=0) or 1
+    # An image of one pixel a cell: a mesh would cost the SVG a path for each.
+    image = axes.imshow(matrix, cmap="vlag", vmin=-reach, vmax=reach, aspect="auto", interpolation="none")
+    bar = axes.figure.colorbar(
+        image, ax=axes, fraction=0.04, pad=0.02, ticks=[-reach, 0, reach], format="%.2g"
+    )
+    bar.outline.set_visible(False)
+    axes.grid(False)
+    for axis, side, size, most in (
+        (axes.yaxis, "question", matrix.shape[0], 24),
+        (axes.xaxis, "answer", matrix.shape[1], 48),
+    ):
+        tokens = case[f"{side}_tokens"][:size]
+        if view.show_text and tokens:
+            step = ceil(len(tokens) / most)
+            labels = [canvas.label(token, 12, 1) for token in tokens[::step]]
+            axis.set_ticks(
+                range(0, len(tokens), step),
+                labels,
+                size=7 if len(labels) <= 32 else 5,
+                rotation=90 * (side == "answer"),
+            )
+        else:
+            canvas.whole_numbers(axis)
+            axis.set_label_text(f"{side} token")

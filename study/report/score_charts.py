@@ -1,0 +1,156 @@
+"""Gains with intervals, every seed's score, and score against cost."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from math import inf, isfinite
+
+import numpy as np
+import seaborn as sns
+from matplotlib.axes import Axes
+
+from study.report import canvas
+from study.report.blocks import Chart, Gallery, chunks
+from study.report.canvas import titled
+from study.report.view import COLOURS, GREY, INK, Gain, View
+
+ROWS = 40  # of one panel, so that it fits a printed page
+
+
+def gain_charts(view: View) -> Gallery:
+    charts = [
+        Chart(
+            f"gains-{group}",
+            titled(f"Gain over {view.baseline}", group),
+            partial(_draw_gains, view, gains),
+            canvas.rows_height([gain.variant for gain in gains]),
+        )
+        for group in view.drawn_groups
+        for gains in chunks([g for g in view.scored(group, view.variants[1:]) if isfinite(g.diff)], ROWS)
+    ]
+    note = "Bars are 95% intervals. A filled mark has a verdict; a hollow one has no evidence either way."
+    if any(manifest.margin for manifest in view.manifests):
+        note += " The shaded band is the margin of equivalence."
+    return Gallery("Gains", note, charts)
+
+
+def _draw_gains(view: View, gains: Sequence[Gain], axes: Axes) -> None:
+    # δ divides by the variant's score, so near zero it would flatten every other row.
+    relative = all(isfinite(gain.delta) and abs(gain.delta) < 300 for gain in gains)
+    key = "delta" if relative else "diff"
+    axes.axvline(0, color=INK, lw=1)
+    for row, gain in enumerate(gains):
+        look, (value, low, high) = (
+            view.looks[gain.variant],
+            (getattr(gain, key + end) for end in ("", "_low", "_high")),
+        )
+        if margin := view.home(gain.variant).manifest.margin:
+            half = margin * 100 / abs(gain.mean) if relative else margin
+            axes.fill_between([-half, half], row - 0.5, row + 0.5, color=GREY, alpha=0.16, lw=0)
+        fill = "white" if gain.verdict == "no evidence" else look.colour
+        axes.plot(
+            [low, value, high],
+            [row] * 3,
+            color=look.colour,
+            lw=2,
+            marker=look.marker,
+            markevery=[1],
+            mfc=fill,
+            mew=1.6,
+            ms=6.5,
+        )
+    canvas.name_rows(axes, [gain.variant for gain in gains])
+    unit = f"δ {view.label} (%)" if relative else f"difference in {view.label}"
+    axes.set_xlabel(canvas.label(f"{unit}, {'right' if view.sign > 0 else 'left'} is better", 44))
+
+
+def seed_charts(view: View) -> Gallery:
+    charts = []
+    for group in view.drawn_groups if f"{view.split}_{view.metric}" in view.done else []:
+        for some in chunks(view.scored(group, view.variants), ROWS):
+            gains = [*some, *view.scored(group, view.references)]
+            height = canvas.rows_height([gain.variant for gain in gains])
+            charts.append(
+                Chart(
+                    f"seeds-{group}", titled("Every seed", group), partial(_draw_seeds, view, gains), height
+                )
+            )
+    note = "A dot per finished seed and a bar at their mean. The dotted line is the baseline's mean."
+    return Gallery(
+        "Every seed's score", note + " Grey rows are untrained references." * bool(view.references), charts
+    )
+
+
+def _draw_seeds(view: View, gains: Sequence[Gain], axes: Axes) -> None:
+    group, score = gains[0].group, f"{view.split}_{view.metric}"
+    rows = {gain.variant: row for row, gain in enumerate(gains)}
+    runs = view.done[(view.done["group"] == group) & view.done["variant"].isin(rows)]
+    if len(runs):
+        # Seeds are fanned out in order, so that equal scores stay visible.
+        by_variant = runs.groupby("variant")["seed"]
+        fan = (by_variant.rank() - 0.5) / by_variant.transform("size") - 0.5
+        colours = [view.looks[name].colour for name in runs["variant"]]
+        places = runs["variant"].map(rows) + 0.55 * fan
+        sns.scatterplot(
+            x=runs[score].to_numpy(float), y=places.to_numpy(float), c=colours, s=26, alpha=0.85, ax=axes
+        )
+    means, places = [gain.mean for gain in gains], np.arange(len(gains))
+    colours = [view.looks[gain.variant].colour if gain.variant in view.looks else GREY for gain in gains]
+    axes.vlines(means, places - 0.36, places + 0.36, colors=colours, lw=2)
+    for baseline in view.scored(group, [view.baseline]):
+        axes.axvline(baseline.mean, color=INK, lw=0.8, ls=":")
+    canvas.name_rows(axes, list(rows))
+    axes.set_xlabel(canvas.label(f"{view.split} {view.label}", 44))
+
+
+def cost_charts(view: View) -> Gallery:
+    note = (
+        "Mean time of a run, and mean score ± standard deviation over seeds. The line joins the variants that no "
+        "faster one beats. Times depend on what else the machine was doing."
+    )
+    return Gallery("Score against cost", note, list(_cost_charts(view)))
+
+
+def _cost_charts(view: View) -> Iterator[Chart]:
+    for group in view.drawn_groups:
+        timed = [
+            (view.costs.get((group, g.variant), {}).get("seconds", 0), g)
+            for g in view.scored(group, view.variants)
+        ]
+        points = sorted((point for point in timed if point[0] > 0), key=lambda point: point[0])
+        front, best = [], -inf
+        for seconds, gain in points:
+            if view.sign * gain.mean > best:
+                front.append((seconds, gain))
+                best = view.sign * gain.mean
+        if len(points) > 1:
+            # Past two rounds of colours, a legend of everything would outgrow the chart.
+            crowded = len(points) > 2 * len(COLOURS) + 1
+            named = {view.baseline, *(gain.variant for _, gain in (front[-8:] if crowded else points))}
+            legend = view.legend(name for name in view.variants if name in named)
+            yield Chart(
+                f"cost-{group}",
+                titled("Score against cost", group),
+                partial(_draw_cost, view, points, front),
+                legend=legend,
+            )
+
+
+def _draw_cost(
+    view: View, points: list[tuple[float, Gain]], front: list[tuple[float, Gain]], axes: Axes
+) -> None:
+    axes.step(
+        [seconds for seconds, _ in front], [gain.mean for _, gain in front], where="post", color=GREY, lw=0.8
+    )
+    draw_means(view, points, axes)
+    if points[-1][0] > 20 * points[0][0]:
+        canvas.logarithmic(axes, "x")
+    axes.set_xlabel("seconds per run")
+
+
+def draw_means(view: View, points: Sequence[tuple[float, Gain]], axes: Axes) -> None:
+    """Each variant's mean ± sd at its place along the x axis."""
+    for x, gain in points:
+        look = view.looks[gain.variant]
+        ends = [gain.mean - gain.sd, gain.mean, gain.mean + gain.sd]
+        axes.plot([x] * 3, ends, color=look.colour, lw=1.2, marker=look.marker, markevery=[1], ms=6)
+    axes.set_ylabel(canvas.label(f"{view.split} {view.label}"))

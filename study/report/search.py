@@ -1,0 +1,201 @@
+"""What each search tried and found."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from math import log, nan
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+
+from study.report import canvas
+from study.report.blocks import Block, Cell, Chart, Column, Gallery, Table, Text, chunks
+from study.report.canvas import titled
+from study.report.view import COLOURS, View, unique
+from study.report.wording import MISSING, setting
+from study.store.tables import Dimension, SearchSummary
+
+EDGE = 0.05  # a winner within this share of either end is on the edge
+DRAWN_SEARCHES = len(COLOURS) + 1  # to a panel
+SLICES = 32
+
+
+def search_blocks(view: View) -> Iterator[Block]:
+    if not view.searches:
+        return
+    yield _winners(view)
+    yield Text("Winners on the edge of their range", list(_edges(view)))
+    progress, importance, slices = [], [], []
+    for group in view.drawn_groups:
+        for searches in chunks([search for search in view.searches if search.group == group], DRAWN_SEARCHES)[
+            :4
+        ]:
+            names = [search.variant for search in searches]
+            trials = view.trials[(view.trials["group"] == group) & view.trials["variant"].isin(names)]
+            trials = trials[
+                trials["state"].isin(["complete", "pruned"]) & np.isfinite(trials["value"].astype(float))
+            ]
+            if trials.empty:
+                continue
+            legend = view.legend(names) if len(view.variants) > 1 else []
+            draw = partial(_draw_progress, view, trials)
+            progress.append(Chart(f"search-{group}", titled("Best so far", group), draw, legend=legend))
+            if keys := unique(key for search in searches for key in search.importance):
+                height = canvas.rows_height(keys) + 0.04 * len(keys) * (len(searches) - 1)
+                draw = partial(_draw_importance, view, searches)
+                importance.append(
+                    Chart(f"importance-{group}", titled("Importance", group), draw, height, legend)
+                )
+            for key, dimension in {k: d for search in searches for k, d in search.space.items()}.items():
+                if key in trials and trials[key].notna().any():
+                    draw = partial(_draw_slice, view, trials[trials[key].notna()], searches, key, dimension)
+                    slices.append(Chart(f"slice-{key}-{group}", titled(key, group), draw, 2.2, legend))
+    note = (
+        f"The best dev {view.label} among completed trials, and each setting's estimated share of the variation "
+        "between trials. With few trials, the shares are rough."
+    )
+    yield Gallery("Progress and importance", note, progress + importance)
+    note = "Each trial's best dev epoch. A cross is a trial that was stopped early; a ring marks the winner."
+    note += f" The first {SLICES} panels are drawn; trials.parquet has every trial." * (len(slices) > SLICES)
+    yield Gallery("One setting at a time", note, slices[:SLICES])
+
+
+def _winners(view: View) -> Table:
+    keys = unique(key for search in view.searches for key in search.space)
+    bodies: dict[str, list[list[Cell]]] = {}
+    data = []
+    for search in view.searches:
+        trials = view.trials[
+            (view.trials["group"] == search.group) & (view.trials["variant"] == search.variant)
+        ]
+        value = float(next(iter(trials.loc[trials["number"] == search.winner, "value"]), nan))
+        ended = [f"{n} {state}" for state, n in trials["state"].value_counts().items() if state != "complete"]
+        row = [
+            view.name_cell(search.variant),
+            Cell(f"{len(trials)} of {search.budget}", ", ".join(ended)),
+            Cell(view.scale(value)),
+        ]
+        row += [
+            Cell(setting(search.best[key]) if key in search.best else MISSING, tone="code") for key in keys
+        ]
+        bodies.setdefault(search.group, []).append(row)
+        data.append(
+            {
+                "group": search.group,
+                "variant": search.variant,
+                "trials": len(trials),
+                "value": value,
+                **search.best,
+            }
+        )
+    columns = [Column("Variant", "name"), Column("Trials"), Column(f"Dev {view.label}")]
+    columns += [Column(key.rpartition(".")[2], over=key.rpartition(".")[0]) for key in keys]
+    note = (
+        "A winner's dev score is the best of many, so it is optimistic. The gain table comes from fresh seeds; its "
+        "intervals hold for these settings and leave out the search's own luck."
+    )
+    if any(search.shared for search in view.searches) and len(view.variants) > 1:
+        note += " Only the baseline was tuned and the variants took its settings, which favours the baseline."
+    return Table("winners", "Winning settings", columns, list(bodies.items()), note, pd.DataFrame(data))
+
+
+def edge(value: Any, dimension: Dimension) -> str:
+    """Which end of its range a value is at, or "". Choices have ends when they are three numbers or more."""
+    if not all(type(number) in (int, float) for number in (value, *dimension.values)):
+        return ""
+    low, high = min(dimension.values), max(dimension.values)
+    places = {"choice": len(dimension.values), "int": high - low + 1}.get(dimension.kind, 3)
+    if low == high or places < 3:
+        return ""
+    share = log(value / low) / log(high / low) if dimension.kind == "log" else (value - low) / (high - low)
+    reach = 0 if dimension.kind == "choice" else EDGE
+    return "lower" if share <= reach else "upper" if share >= 1 - reach else ""
+
+
+def _edges(view: View) -> Iterator[Cell]:
+    for search in view.searches:
+        remarks = [
+            f"{key} = {setting(search.best[key])} is at the {end} end of {setting(min(d.values))} to {setting(max(d.values))}"
+            for key, d in search.space.items()
+            if (end := edge(search.best.get(key), d))
+        ]
+        if remarks:
+            advice = "Where a range can be widened, a better value may lie beyond it."
+            yield Cell(f"{'; '.join(remarks)}. {advice}", titled(search.variant, search.group))
+
+
+def _draw_progress(view: View, trials: pd.DataFrame, axes: Axes) -> None:
+    for variant, own in trials.sort_values("number").groupby("variant"):
+        complete, colour = own[own["state"] == "complete"], view.looks[variant].colour
+        best = view.sign * (view.sign * own["value"].where(own["state"] == "complete")).cummax().ffill()
+        axes.step(own["number"] + 1, best, where="post", color=colour)
+        axes.scatter(complete["number"] + 1, complete["value"], color=colour, s=10, alpha=0.45, lw=0)
+    _spare_outliers(view, trials["value"], axes)
+    canvas.whole_numbers(axes.xaxis)
+    axes.set(xlabel="trial", ylabel=canvas.label(f"dev {view.label}"))
+
+
+def _draw_importance(view: View, searches: Sequence[SearchSummary], axes: Axes) -> None:
+    rows = [(s.variant, key, share) for s in searches for key, share in s.importance.items()]
+    shares = pd.DataFrame(rows, columns=["variant", "key", "share"])
+    order = list(shares.groupby("key")["share"].mean().sort_values(ascending=False).index)
+    palette = {search.variant: view.looks[search.variant].colour for search in searches}
+    sns.barplot(
+        shares,
+        x="share",
+        y="key",
+        hue="variant",
+        order=order,
+        palette=palette,
+        saturation=1,
+        errorbar=None,
+        legend=False,
+        lw=0,
+        ax=axes,
+    )
+    canvas.name_rows(axes, order)
+    axes.set_xlabel("share of the variation")
+
+
+def _draw_slice(
+    view: View,
+    trials: pd.DataFrame,
+    searches: Sequence[SearchSummary],
+    key: str,
+    dimension: Dimension,
+    axes: Axes,
+) -> None:
+    if dimension.kind == "choice":
+        tried = [setting(value) for value in trials[key]]
+        names = unique([*map(setting, dimension.values), *tried])
+        # Trials of one choice are fanned out in the order they ran.
+        fan = 0.4 * (trials["number"].to_numpy(float) / max(trials["number"].max(), 1) - 0.5)
+        places = np.array([names.index(name) for name in tried]) + fan
+    else:
+        places = trials[key].to_numpy(float)
+    values = trials["value"].to_numpy(float)
+    colours = np.array([view.looks[variant].colour for variant in trials["variant"]])
+    for state, style in (
+        ("pruned", {"marker": "x", "s": 14, "linewidth": 0.8, "alpha": 0.55}),
+        ("complete", {"s": 22, "linewidth": 0, "alpha": 0.85}),
+    ):
+        if (chosen := (trials["state"] == state).to_numpy()).any():
+            axes.scatter(places[chosen], values[chosen], c=colours[chosen], **style)
+    won = (trials["number"] == trials["variant"].map({s.variant: s.winner for s in searches})).to_numpy()
+    axes.scatter(places[won], values[won], s=100, facecolors="none", edgecolors=colours[won], lw=1.2)
+    if dimension.kind == "choice":
+        canvas.categories(axes, names)
+    elif dimension.kind == "log" and places.min() > 0:
+        canvas.logarithmic(axes, "x")
+    elif dimension.kind == "int":
+        canvas.whole_numbers(axes.xaxis)
+    _spare_outliers(view, trials["value"], axes)
+    axes.set(xlabel=canvas.label(key, 44), ylabel=canvas.label(f"dev {view.label}", 22))
+
+
+def _spare_outliers(view: View, values: pd.Series, axes: Axes) -> None:
+    """A poor trial's loss can be thousands of times a good one's."""
+    if 0 < 50 * values.min() < values.max() and view.sign < 0:
+        canvas.logarithmic(axes, "y")

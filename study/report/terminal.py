@@ -1,0 +1,45 @@
+"""The gain table on a terminal."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from study.report.gain_tables import comparison
+from study.report.view import View
+from study.report.wording import one_line
+from study.store.tables import Tables
+
+STYLES = {"better": "bold green", "worse": "bold red", "equivalent": "cyan", "quiet": "dim"}
+
+
+def print_gains(tables: Tables, console: Console) -> None:
+    """Each group's gains on the study's metric, then what a reader must know about them."""
+    view = View([tables])
+
+    def text(words: str, style: str = "") -> Text:
+        plain = one_line(words).replace("−", "-")  # a hyphen, so that other programs read the numbers
+        return Text(plain.encode(console.encoding, "replace").decode(console.encoding), style=style)
+
+    for group in view.groups:
+        heading = f"{view.split} {view.label}{', lower is better' * (view.sign < 0)}"
+        table = Table(
+            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0)
+        )
+        table.add_column("variant", overflow="fold")
+        for title in ("mean ± sd", "δ %", "95% interval", "Holm p", "verdict"):
+            table.add_column(text(title), justify="left" if title == "verdict" else "right", no_wrap=True)
+        shortfalls = []
+        for name in [*view.variants, *view.references]:
+            cells = comparison(view, view.gain(group, name))
+            if cells[0].detail:
+                shortfalls.append(f"* {name}: {cells[0].detail}")
+            styled = [text(cell.text, STYLES.get(cell.tone.rpartition(" ")[2], "")) for cell in cells]
+            table.add_row(text(name + " *" * bool(cells[0].detail)), *styled)
+        console.print(text(f"{group}: {heading}" if group else heading, "bold"))
+        console.print(table)
+        for line in shortfalls:
+            console.print(text(line, "yellow"))
+        console.print()
+    for warning in view.warnings():
+        console.print(text(warning, "yellow"))

@@ -1,0 +1,172 @@
+"""One study, or several that share a baseline, arranged for the sections of a report."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from math import isfinite, nan
+from types import SimpleNamespace
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from study.report import wording
+from study.report.blocks import Cell, Look
+from study.report.wording import Scale
+from study.store.tables import COLUMNS, Tables
+
+T = TypeVar("T")
+Gain = SimpleNamespace  # a row of the gains table
+
+# Okabe and Ito's colours for colour-blind readers, with Tol's wine in place of their faint yellow.
+COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#882255"]
+MARKERS = "os^Dv"
+INK, GREY = "#222222", "#8a8f98"
+DRAWN_GROUPS = 8
+
+
+def unique(items: Iterable[T]) -> list[T]:
+    return list(dict.fromkeys(items))
+
+
+class View:
+    def __init__(self, studies: Sequence[Tables], show_text: bool = True) -> None:
+        self.studies, self.show_text = studies, show_text
+        self.manifests = [study.manifest for study in studies]
+        first = self.manifests[0]
+        self.metric, self.split, self.baseline = first.metric, first.split, next(iter(first.variants))
+        self.groups = unique(group for manifest in self.manifests for group in manifest.groups)
+        self.variants = unique(name for manifest in self.manifests for name in manifest.variants)
+        self.overrides = {k: v for manifest in self.manifests[::-1] for k, v in manifest.variants.items()}
+        self.modes = {self.metric: "max"} | {k: v for m in self.manifests for k, v in m.modes.items()}
+        self.sign = 1 if self.modes[self.metric] == "max" else -1
+        self.label = wording.metric_name(self.metric)
+        self.searches = list({(s.group, s.variant): s for m in self.manifests for s in m.searches}.values())
+        self.paper = {
+            label: scores for manifest in self.manifests for label, scores in manifest.paper.items()
+        }
+
+        self.runs = self._merged("runs", "group variant seed")
+        self.done = self.runs[self.runs["status"] == "done"]
+        self.gains = self._merged("gains", "group variant metric")
+        self.references = unique(self.gains.loc[self.gains["verdict"] == "reference", "variant"])
+        self.references = [name for name in self.references if name not in self.variants]
+        self._gains = {
+            (row["group"], row["variant"], row["metric"]): Gain(
+                **{k: nan if v is None else v for k, v in row.items()}
+            )
+            for row in self.gains.to_dict("records")
+        }
+        self.scales = {
+            metric: Scale.of(
+                *(
+                    [getattr(g, key) for g in self._gains.values() if g.metric == metric]
+                    for key in ("mean", "sd")
+                )
+            )
+            for metric in self.modes
+        }
+        self.scale = self.scales[self.metric]
+        self.looks = {self.baseline: Look(INK)} | {
+            name: Look(COLOURS[i % len(COLOURS)], MARKERS[i // len(COLOURS) % len(MARKERS)])
+            for i, name in enumerate(self.variants[1:])
+        }
+
+    def _merged(self, table: str, key: str) -> pd.DataFrame:
+        frames = [frame for study in self.studies if len(frame := getattr(study, table))]
+        if len(frames) < 2:
+            return frames[0] if frames else getattr(self.studies[0], table)
+        return pd.concat(frames, ignore_index=True).drop_duplicates(key.split())
+
+    @cached_property
+    def epochs(self) -> pd.DataFrame:
+        return self._merged("epochs", "run_id epoch")
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        return self._merged("trials", "group variant number")
+
+    @cached_property
+    def examples(self) -> pd.DataFrame:
+        return self._merged("examples", "run_id example metric")
+
+    @cached_property
+    def questions(self) -> pd.DataFrame:
+        return self._merged("questions", "group example")
+
+    @cached_property
+    def cases(self) -> pd.DataFrame:
+        return self._merged("cases", "group variant")
+
+    @cached_property
+    def settings(self) -> dict[tuple[str, str], dict[str, Any]]:
+        """The resolved settings that have an effect, by group and variant."""
+        fixed = COLUMNS["runs"].split()
+        keys = [key for key in self.runs if key not in fixed and not key.startswith(("dev_", "test_"))]
+        return {
+            (row["group"], row["variant"]): {key: row[key] for key in keys if pd.notna(row[key])}
+            for row in self.runs.drop_duplicates(["group", "variant"]).to_dict("records")
+        }
+
+    @cached_property
+    def costs(self) -> dict[tuple[str, str], dict[str, float]]:
+        """A finished run's mean `seconds` and `parameters`, by group and variant."""
+        costs = self.done.reindex(columns=["seconds", "parameters"]).astype(float)
+        return costs.groupby([self.done["group"], self.done["variant"]]).mean().to_dict("index")
+
+    @property
+    def drawn_groups(self) -> list[str]:
+        return self.groups[:DRAWN_GROUPS]
+
+    @property
+    def noun(self) -> str:
+        return "question" if len(self.questions) else "example"
+
+    def gain(self, group: str, variant: str, metric: str = "") -> Gain | None:
+        return self._gains.get((group, variant, metric or self.metric))
+
+    def scored(self, group: str, names: Iterable[str]) -> list[Gain]:
+        """The gains on the study's metric of those among `names` that have a score."""
+        return [gain for name in names if (gain := self.gain(group, name)) and isfinite(gain.mean)]
+
+    def home(self, variant: str) -> Tables:
+        """The study whose Holm correction and margin gave this variant its verdict."""
+        return next(study for study in self.studies if variant in study.manifest.variants)
+
+    def name_cell(self, variant: str) -> Cell:
+        return Cell(variant, look=self.looks.get(variant))
+
+    def legend(self, variants: Iterable[str]) -> list[tuple[str, Look]]:
+        return [(variant, self.looks[variant]) for variant in variants]
+
+    def score(self, gain: Gain) -> str:
+        scale = self.scales[gain.metric]
+        return f"{scale(gain.mean)} ± {scale(gain.sd)}" if isfinite(gain.sd) else scale(gain.mean)
+
+    def shortfall(self, gain: Gain) -> str:
+        """The seeds behind a mean, where some are missing from it."""
+        if gain.verdict == "reference":
+            return ""
+        lost = [f"{getattr(gain, why):.0f} {why}" for why in ("failed", "diverged") if getattr(gain, why) > 0]
+        planned = len(self.home(gain.variant).manifest.seeds)
+        return (
+            ", ".join([f"{gain.seeds:.0f} of {wording.count(planned, 'seed')}", *lost])
+            if gain.seeds < planned
+            else ""
+        )
+
+    def warnings(self) -> list[str]:
+        """What a reader must know before any number."""
+        lines = [
+            f"Partial: {len(study.runs):,} of {wording.count(study.manifest.planned, 'run')} of "
+            f"{study.manifest.name} have ended. Scores and verdicts may still change."
+            for study in self.studies
+            if not study.manifest.finished
+        ]
+        lost = self.runs["status"][self.runs["status"] != "done"].value_counts()
+        if len(lost):
+            parts = [f"{wording.count(number, 'run')} {status}" for status, number in lost.items()]
+            lines.append(f"{wording.listing(parts)}. Means are over the seeds that finished.")
+        if self.split == "dev":
+            lines.append(
+                "These are dev scores. The epoch was picked on the same data, so they are optimistic."
+            )
+        return lines + unique(note for manifest in self.manifests for note in manifest.notes)
