@@ -1,0 +1,14 @@
+description: Do the row and column steps need attention?
+extends: common/both-mmns.yaml
+variants:
+  MMN: {}
+  MMN-Ar: {model.attention: columns}
+  MMN-Ac: {model.attention: rows}
+  MMN-A: {model.attention: none}
+paper:
+  source: Wu et al. 2023, Tables 4 and 6
+  scores:
+    MMN: {map: 0.7659, mrr: 0.7847}
+    MMN-Ar: {map: 0.7395, mrr: 0.7601}
+    MMN-Ac: {map: 0.7442, mrr: 0.7650}
+    MMN-A: {map: 0.7343, mrr: 0.7548}

@@ -1,0 +1,4 @@
+extends: wikiqa.yaml
+across:
+  printed: {model.name: mmn}
+  plus: {model.name: mmn-plus}

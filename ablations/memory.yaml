@@ -1,0 +1,16 @@
+description: Does MMN need its memory, and both steps that refine it?
+extends: common/both-mmns.yaml
+variants:
+  MMN: {}
+  MMN-Mr: {model.refine: columns}
+  MMN-Mc: {model.refine: rows}
+  MMN-Md: {model.refine: direct}
+  MMN-M: {model.refine: none}
+paper:
+  source: Wu et al. 2023, Table 4
+  scores:
+    MMN: {map: 0.7659, mrr: 0.7847}
+    MMN-Mr: {map: 0.7378, mrr: 0.7572}
+    MMN-Mc: {map: 0.7390, mrr: 0.7596}
+    MMN-Md: {map: 0.7340, mrr: 0.7563}
+    MMN-M: {map: 0.7105, mrr: 0.7300}

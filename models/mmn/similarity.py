@@ -1,0 +1,56 @@
+"""The similarity matrix (Eq. 2) and the first memory, which is the similarity of two pools (Eq. 4-5)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..inputs import Batch, Pools
+from .settings import MemorySettings, MmnSettings
+from .weights import bias, weight
+
+
+class Similarity(nn.Module):
+    def __init__(self, settings: MemorySettings, dim: int, pooled: bool = False) -> None:
+        super().__init__()
+        self.form = settings.similarity
+        self.b_s = bias(settings, settings.question_length, settings.answer_length)
+        if self.form == "full":
+            self.w = weight(dim) if settings.start == "normal" else nn.Parameter(torch.ones(dim))
+        if self.form != "full" or pooled:
+            self.p1, self.p2 = weight(dim), weight(dim)
+
+    def product(self, X: Tensor, Y: Tensor, owner: Tensor) -> Tensor:
+        """(Q, m, d) and (B, n, d) to (B, m, n)."""
+        if self.form == "rank-one":
+            return (X @ self.p1).index_select(0, owner)[:, :, None] * (Y @ self.p2)[:, None]
+        scale = self.w if self.form == "full" else self.p1 @ self.p2
+        return (X * scale).index_select(0, owner) @ Y.mT
+
+    def squash(self, product: Tensor) -> Tensor:
+        _, m, n = product.shape
+        return torch.tanh(product + self.b_s[:m, :n])
+
+
+class PoolSlots(nn.Module):
+    """Eq. 2's product for X_s = Σ V_i X_m⁽ⁱ⁾ and Y_s = Σ U_j Y_m⁽ʲ⁾, without ever forming Y_s.
+
+    (Σ U_j Y_j) p = Σ U_j (Y_j p), and Y_j p is a look-up once each word of the table is projected.
+    """
+
+    def __init__(self, settings: MmnSettings) -> None:
+        super().__init__()
+        m, n = settings.question_length, settings.answer_length
+        self.V = weight(m, settings.l_q * m)  # V_1 .. V_l side by side
+        self.U = weight(n, settings.l_a * n)
+
+    def forward(self, batch: Batch, pools: Pools, similarity: Similarity) -> Tensor:
+        V, U = self.V[: batch.question.mask.shape[1]], self.U[: batch.answer.mask.shape[1]]
+        questions, answers = pools.questions.flatten(1), pools.answers.flatten(1)
+        question_words = F.embedding(questions, pools.table)  # (Q, l_q m, d)
+        if similarity.form == "scalar":
+            X_s = V @ question_words * (similarity.p1 @ similarity.p2)  # (Q, m, d)
+            words = (pools.table @ X_s.flatten(0, 1).T).view(-1, len(V))  # (words Q, m)
+            return (U @ F.embedding(answers * len(X_s) + batch.owner[:, None], words)).mT
+        x = F.linear(question_words @ similarity.p1, V)
+        y = F.linear((pools.table @ similarity.p2).gather(0, answers.flatten()).view_as(answers), U)
+        return x.index_select(0, batch.owner)[:, :, None] * y[:, None]

@@ -1,0 +1,53 @@
+"""Every model by name, with the settings that its name stands for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+from .mmn.settings import MmnSettings
+from .settings import CamSettings, CnnSettings, LstmSettings, ModelSettings
+
+
+@dataclass(frozen=True)
+class Preset:
+    code: str  # module:Class, below this package
+    settings: type[ModelSettings]
+    model: Mapping[str, Any] = field(default_factory=dict)
+    train: Mapping[str, Any] = field(default_factory=dict)
+
+    def load(self) -> Any:
+        module, name = self.code.split(":")
+        return getattr(import_module(f".{module}", __package__), name)
+
+
+MMN_TRAINING = {
+    "optimizer": "rmsprop",
+    "lr": 0.01,
+    "schedule": "step",
+    "loss": "pointwise",
+    "dropout": 0.5,
+    "batch_size": 50,
+}
+REPAIRS = {
+    "similarity": "full",
+    "start": "neutral",
+    "residual": True,
+    "token_weights": True,
+    "exact_match": True,
+    "reader": 32,
+    "length_feature": True,
+}
+REPAIRED_TRAINING = {"lr": 3e-3, "average": 0.98}
+BILSTM_TRAINING = {"loss": "hinge", "dropout": 0.3, "batch_size": 64, "classify": True}
+
+MODELS = {
+    "mmn": Preset("mmn.selection:Mmn", MmnSettings, train=MMN_TRAINING),
+    "mmn-plus": Preset("mmn.selection:Mmn", MmnSettings, REPAIRS, REPAIRED_TRAINING),
+    "attentive-bilstm": Preset("siamese:Lstm", LstmSettings, train=BILSTM_TRAINING),
+    "lstm": Preset(
+        "siamese:Lstm", LstmSettings, {"bidirectional": False, "attentive": False}, BILSTM_TRAINING
+    ),
+    "cnn": Preset("siamese:Cnn", CnnSettings, train=BILSTM_TRAINING),
+    "cam": Preset("cam:Cam", CamSettings, train={"lr": 2e-3}),
+}

@@ -1,0 +1,42 @@
+"""What every model's settings share, and the settings of the small models."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Section(BaseModel):
+    """One section of a spec."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def unused(self) -> set[str]:
+        """The settings that have no effect, given the others."""
+        return set()
+
+    def effective(self) -> dict[str, Any]:
+        return self.model_dump(exclude=self.unused())
+
+
+class ModelSettings(Section):
+    question_length: int = Field(16, ge=1, le=512, description="Tokens kept of a question (m).")
+    answer_length: int = Field(48, ge=1, le=1024, description="Tokens kept of an answer (n).")
+
+
+class LstmSettings(ModelSettings):
+    hidden: int = Field(60, ge=1, le=4096, description="Hidden units in each direction.")
+    layers: int = Field(1, ge=1, le=8, description="Stacked LSTM layers.")
+    bidirectional: bool = Field(True, description="Read the text from both ends.")
+    attentive: bool = Field(True, description="Weigh the answer's states by the question before pooling.")
+
+
+class CnnSettings(ModelSettings):
+    hidden: int = Field(60, ge=1, le=4096, description="Filters.")
+    width: int = Field(3, ge=1, le=15, description="Tokens that a filter spans.")
+
+
+class CamSettings(ModelSettings):
+    hidden: int = Field(
+        64, ge=1, le=4096, description="Size of the gated token states, and filters per width."
+    )
+    width: int = Field(3, ge=1, le=15, description="Filters span 1 to this many tokens.")

@@ -1,0 +1,181 @@
+"""Static encoders: text to tokens, and each token to a vector that does not depend on the data set."""
+
+import gzip
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from study.errors import StudyError
+from study.files import local_copy
+from study.qa.data.sources import Source, fetch, lasting_digest
+from study.qa.settings import EncoderSettings, TableSettings, VectorFileSettings
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+COMMON_WORDS = 30_000  # a vector file's first rows, which set its centre, axes and scale
+GLOVE = {
+    "glove.6B": ((50, 100, 200, 300), "617afb2fe6cbd085c235baf7a465b96f4112bd7f7ccb2b2cbd649fed9cbcf2fb"),
+    "glove.twitter.27B": (
+        (25, 50, 100, 200),
+        "792af52f795d1a32c9842a3240f5f3fe5e941a8ff6df5eb0f9d668092ebc019c",
+    ),
+}
+
+
+class Encoder:
+    Settings: ClassVar[type[EncoderSettings]] = EncoderSettings
+
+    def __init__(self, name: str, **values: Any) -> None:
+        self.name = name
+        self.settings: Any = self.Settings(**values)
+
+    def revision(self) -> str:
+        """Changes when the tokens or the vectors do."""
+        return self.name
+
+    def tokenize(self, texts: Sequence[str]) -> list[list[str]]:
+        return [re.findall(r"\w+|[^\w\s]", text.lower()) for text in texts]
+
+    def vectors(self, tokens: Sequence[str]) -> np.ndarray:
+        raise NotImplementedError
+
+
+def noise(tokens: Sequence[str], dim: int) -> np.ndarray:
+    """Draws from U(-1, 1) that depend on the token alone."""
+    stream = b"".join(hashlib.shake_128(token.encode()).digest(2 * dim) for token in tokens)
+    return np.frombuffer(stream, "<i2").reshape(len(tokens), dim) / np.float32(2**15)
+
+
+def conditioned(vectors: np.ndarray, table: np.ndarray, settings: TableSettings) -> np.ndarray:
+    """The vectors, moved as it takes to centre, narrow and scale `table`."""
+    if settings.normalize:
+        centre = table.mean(0)
+        vectors, table = vectors - centre, table - centre
+    if settings.dim < table.shape[1]:
+        axes = np.linalg.eigh((table.T @ table).astype(np.float64)).eigenvectors[:, ::-1][:, : settings.dim]
+        axes = (axes * np.sign(axes.sum(0))).astype(np.float32)  # an axis's sign is the solver's whim
+        vectors, table = vectors @ axes, table @ axes
+    return vectors / (np.linalg.norm(table, axis=1).mean() or 1) if settings.normalize else vectors
+
+
+class RandomVectors(Encoder):
+    def vectors(self, tokens: Sequence[str]) -> np.ndarray:
+        vectors = noise(tokens, self.settings.dim)
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+@cache
+def hub_file(repository: str, name: str, revision: str | None = None) -> Path:
+    """A file of a Hugging Face model. The network is used only where no copy is cached."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(cached := try_to_load_from_cache(repository, name, revision=revision), str):
+        return Path(cached)
+    try:
+        return Path(hf_hub_download(repository, name, revision=revision))
+    except Exception as error:  # the client raises its HTTP library's errors beside its own
+        raise StudyError(
+            f"cannot download {name} of {repository} ({type(error).__name__}); `encoder: random` needs no download"
+        ) from None
+
+
+class MiniLmTable(Encoder):
+    Settings = TableSettings
+
+    def revision(self) -> str:
+        return hub_file(MINILM, "tokenizer.json").parent.name
+
+    def _tokenizer(self) -> Any:
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_file(str(hub_file(MINILM, "tokenizer.json")))
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        return tokenizer
+
+    def tokenize(self, texts: Sequence[str]) -> list[list[str]]:
+        tokenizer = self._tokenizer()
+        return [tokenizer.encode(text, add_special_tokens=False).tokens for text in texts]
+
+    def vectors(self, tokens: Sequence[str]) -> np.ndarray:
+        from safetensors import safe_open
+
+        with safe_open(hub_file(MINILM, "model.safetensors", self.revision()), "numpy") as weights:
+            table = weights.get_tensor("embeddings.word_embeddings.weight")
+        rows = self._tokenizer().get_vocab()
+        return conditioned(table[[rows.get(token, rows["[UNK]"]) for token in tokens]], table, self.settings)
+
+
+class VectorFile(Encoder):
+    Settings: ClassVar[type[EncoderSettings]] = VectorFileSettings
+
+    def file(self) -> Path:
+        path = local_copy(self.settings.path)
+        if not path.is_file():
+            raise StudyError(f"encoder.path: there is no file {path}")
+        return path
+
+    def revision(self) -> str:
+        return lasting_digest(self.file())
+
+    def vectors(self, tokens: Sequence[str]) -> np.ndarray:
+        path, wanted = self.file(), set(tokens)
+        common: list[np.ndarray] = []
+        found: dict[str, np.ndarray] = {}
+        for number, word, numbers in _rows(path):
+            # Text is lower-cased, so a cased entry stands in where the file has no other.
+            is_wanted = word in wanted or (word.lower() in wanted and word.lower() not in found)
+            if is_wanted or len(common) < COMMON_WORDS:
+                vector = _vector(numbers, len(common[0]) if common else None, f"{path}, line {number}")
+                common += [vector] * (len(common) < COMMON_WORDS)
+                if is_wanted:
+                    found[word.lower()] = vector
+        if not found:
+            raise StudyError(f"{path}: it has a vector for none of the data's words")
+        table = np.stack(common)
+        unknown = 0.3 * noise(tokens, table.shape[1]) + (table.mean(0) if self.settings.normalize else 0)
+        vectors = np.stack([found.get(token, drawn) for token, drawn in zip(tokens, unknown, strict=True)])
+        return conditioned(vectors, table, self.settings)
+
+
+def _rows(path: Path) -> Iterator[tuple[int, str, str]]:
+    """Line number, word and the rest, without word2vec's header of two counts."""
+    try:
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as lines:
+            for number, line in enumerate(lines, 1):
+                if line.strip() and not (number == 1 and re.fullmatch(r"\d+\s+\d+\s*", line)):
+                    word, _, numbers = line.replace("\t", " ").partition(" ")
+                    yield number, word, numbers
+    except (OSError, EOFError, UnicodeError) as error:
+        raise StudyError(f"{path}: not a GloVe or word2vec file in UTF-8 text ({error})") from None
+
+
+def _vector(numbers: str, dim: int | None, place: str) -> np.ndarray:
+    try:
+        vector = np.array(numbers.split(), np.float32)
+    except ValueError:
+        vector = np.empty(0)
+    if not len(vector) or len(vector) != (dim or len(vector)) or not np.isfinite(vector).all():
+        raise StudyError(f"{place}: expected a word and {dim or 'its'} numbers, separated by spaces")
+    return vector
+
+
+class Glove(VectorFile):
+    Settings = TableSettings
+
+    def file(self) -> Path:
+        release = self.name.rpartition(".")[0]
+        source = Source("GloVe", f"https://nlp.stanford.edu/data/{release}.zip", GLOVE[release][1])
+        return fetch([f"glove/{self.name}.txt", f"glove/{self.name}.trimmed.txt"], source)
+
+
+ENCODERS: dict[str, type[Encoder]] = {
+    "random": RandomVectors,
+    "minilm-table": MiniLmTable,
+    "file": VectorFile,
+    **{f"{release}.{dim}d": Glove for release, (dims, _) in GLOVE.items() for dim in dims},
+}

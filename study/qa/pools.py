@@ -1,0 +1,77 @@
+"""MMN's memory pools (§3.1.3): each sentence's nearest training sentences. No label is read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from study.qa.tokens import Tokens
+
+CELLS = 4_000_000  # the largest temporary array, whatever the size of the corpus
+SAME_CATEGORY = np.float32(3)  # more than two cosines can differ by
+
+
+class Search(NamedTuple):
+    aggregate: str
+    own_candidates: bool
+    l_q: int
+    l_a: int
+
+
+def sentence_vectors(
+    sentences: np.ndarray, table: np.ndarray, aggregate: str, p: np.ndarray | None
+) -> np.ndarray:
+    """Unit vectors by Eq. 3, by the mean, or by XᵀX p. Each is made of a sum over the sentence's words."""
+    terms = table**2 if aggregate == "l2" else table if aggregate == "mean" else table * (table @ p)[:, None]
+    vectors = np.zeros((len(sentences), table.shape[1]), np.float32)
+    for words in sentences.T:
+        vectors += terms[words]
+    if aggregate == "l2":
+        vectors = np.sqrt(vectors)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+
+
+def nearest(
+    vectors: np.ndarray, rows: np.ndarray, owners: np.ndarray, tokens: Tokens, size: int, own: bool
+) -> np.ndarray:
+    """For consecutive `rows`, the nearest sentences first, and -1 where there are too few."""
+    training = np.searchsorted(owners, len(tokens.rows("train")))
+    categories = tokens.categories[owners]
+    pools = np.full((len(rows), size), -1)
+    step = max(CELLS // training, 1)
+    for start in range(0, len(rows), step):
+        block = rows[start : start + step]
+        first, last = np.searchsorted(owners, [owners[block[0]], owners[block[-1]] + 1])
+        near = np.arange(first, last)  # the sentences of the block's questions
+        columns = np.union1d(np.arange(training), near)
+        scores = vectors[block] @ vectors[columns].T
+        if categories.any():
+            scores += SAME_CATEGORY * (categories[block, None] == categories[columns])
+        same_question = owners[block, None] == owners[near]
+        allowed = np.where(same_question, own & (block[:, None] != near), near < training)
+        at = np.searchsorted(columns, first)
+        scores[:, at : at + len(near)][~allowed] = -np.inf
+        kept = min(size, len(columns))
+        best = np.argpartition(scores, -kept, 1)[:, -kept:]
+        best = np.take_along_axis(best, np.lexsort((best, -np.take_along_axis(scores, best, 1))), 1)
+        pools[start : start + step, :kept] = np.where(
+            np.take_along_axis(scores, best, 1) > -np.inf, columns[best], -1
+        )
+    return pools
+
+
+def find_pools(
+    tokens: Tokens,
+    rows: np.ndarray,
+    search: Search,
+    p1: np.ndarray | None = None,
+    p2: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pools of these consecutive questions, and of their answers."""
+    everything = np.arange(len(tokens.splits))
+    questions = sentence_vectors(tokens.questions[:-1], tokens.table, search.aggregate, p1)
+    answers = sentence_vectors(tokens.answers[:-1], tokens.table, search.aggregate, p2)
+    answer_rows, owners = tokens.answers_of(rows)[0], tokens.answers_of(everything)[1]
+    return (
+        nearest(questions, rows, everything, tokens, search.l_q, own=False),
+        nearest(answers, answer_rows, owners, tokens, search.l_a, own=search.own_candidates),
+    )
