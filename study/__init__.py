@@ -1,1 +1,32 @@
 """Hyperparameter searches and ablation studies from one YAML file."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from study.errors import StudyError
+
+if TYPE_CHECKING:
+    from study.store.tables import Tables
+
+__all__ = ["StudyError", "load", "run_study"]
+
+
+def run_study(
+    spec: str | Path | Mapping[str, Any],
+    overrides: Sequence[str] | Mapping[str, Any] = (),
+    *,
+    address: str | None = None,
+    force: bool = False,
+) -> "Tables":
+    """Do what `study run` does, and return the tables as DataFrames. Failed runs are rows, not exceptions."""
+    from study.run import run
+
+    return run(spec, overrides, address, force)[0]
+
+
+def load(study_dir: str | Path) -> "Tables":
+    """The tables in `<storage>/<name>`, as DataFrames."""
+    from study.store import tables
+
+    return tables.load(study_dir)

@@ -36,7 +36,9 @@ class Code:
 def snapshot(entry: str) -> Code:
     """The entry's file and every local module that its `import` statements reach."""
     if entry == BUILT_IN:
-        files = [file for part in ("qa", "zoo") for file in files_under(PACKAGE / part) if file.suffix == ".py"]
+        files = [
+            file for part in ("qa", "zoo") for file in files_under(PACKAGE / part) if file.suffix == ".py"
+        ]
         sources = {str(file): file.read_bytes() for file in files}
         fingerprint = digest([_meaning(source) for source in sources.values()])
         return Code(sources, [], {"the built-in models and training": fingerprint}, is_function=False)
@@ -44,7 +46,11 @@ def snapshot(entry: str) -> Code:
     module, _, name = entry.rpartition(":")
     if not module or not name.isidentifier():
         raise StudyError(f"{entry!r} does not name code; write my_file.py:name or package.module:name")
-    start = [(Path(module), Path(module).parent)] if module.endswith(".py") else _locate(module, [Path.cwd()], True)
+    start = (
+        [(Path(module), Path(module).parent)]
+        if module.endswith(".py")
+        else _locate(module, [Path.cwd()], True)
+    )
     if not start or not start[-1][0].is_file():
         raise StudyError(f"cannot find {module}")
     main, home = start[-1]
@@ -81,7 +87,9 @@ def pin(sources: Mapping[str, bytes]) -> None:
 
 def unforeseen_imports() -> list[Path]:
     """The local modules in this process that no snapshot holds: those imported by a computed name or path."""
-    files = (vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is ModuleType)
+    files = (
+        vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is ModuleType
+    )
     return [Path(file) for file in files if file and file not in _pinned and _is_local(file)]
 
 
@@ -142,9 +150,7 @@ def _meaning(source: bytes) -> str:
 
 def _is_function(tree: ast.Module, name: str, module: str) -> bool:
     functions = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
-    mentioned = any(
-        value in (name, "*") for node in ast.walk(tree) for _, value in ast.iter_fields(node)
-    )
+    mentioned = any(value in (name, "*") for node in ast.walk(tree) for _, value in ast.iter_fields(node))
     if not mentioned:
         raise StudyError(f"{module} has no {name}" + (f"; {suggest(name, functions)}" if functions else ""))
     return name in functions
@@ -175,7 +181,9 @@ def _load_file(file: Path) -> ModuleType:
         _folders[:] = [file.parent]
         sys.path.insert(0, str(file.parent))
     if file not in _loaded:
-        taken = file.stem in sys.modules or file.stem in sys.stdlib_module_names or not file.stem.isidentifier()
+        taken = (
+            file.stem in sys.modules or file.stem in sys.stdlib_module_names or not file.stem.isidentifier()
+        )
         name = f"_{digest(str(file))}" if taken else file.stem
         spec = importlib.util.spec_from_file_location(name, file, loader=_PinnedLoader(name, str(file)))
         assert spec and spec.loader

@@ -52,12 +52,18 @@ def _content_digest(path: Path, version: str) -> str:
             return hashlib.file_digest(stream, "sha256").hexdigest()[:20]
 
     def compute() -> str:
-        return digest({str(file.relative_to(path)): read(file) for file in files}) if path.is_dir() else read(path)
+        return (
+            digest({str(file.relative_to(path)): read(file) for file in files})
+            if path.is_dir()
+            else read(path)
+        )
 
     files = files_under(path)
     if sum(file.stat().st_size for file in files) < REMEMBERED_BYTES:
         return compute()
-    memo = build_once(cache_folder() / "digests" / version, lambda draft: (draft / "is").write_text(compute()))
+    memo = build_once(
+        cache_folder() / "digests" / version, lambda draft: (draft / "is").write_text(compute())
+    )
     return (memo / "is").read_text()
 
 
@@ -89,4 +95,6 @@ def local_copy(location: str) -> Path:
             raise StudyError(f"{location}: no such file or folder")
         name = Path(root).name
         folder = cache_folder() / "remote" / digest(versions)
-        return build_once(folder, lambda draft: filesystem.get(root, str(draft / name), recursive=True)) / name
+        return (
+            build_once(folder, lambda draft: filesystem.get(root, str(draft / name), recursive=True)) / name
+        )

@@ -118,6 +118,8 @@ class Trainable:
     def fit(self, settings: Settings, seed: int, context: Context) -> Iterator[Result]:
         raise NotImplementedError
 
-    def fit_together(self, settings: Settings, contexts: Mapping[int, Context]) -> Iterator[tuple[int, Result]]:
+    def fit_together(
+        self, settings: Settings, contexts: Mapping[int, Context]
+    ) -> Iterator[tuple[int, Result]]:
         """Train several seeds side by side, yielding each result with its seed."""
         raise NotImplementedError

@@ -4,7 +4,7 @@ import logging
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -47,7 +47,9 @@ def explained(url: str) -> Iterator[None]:
     except StudyError:
         raise
     except Exception as error:
-        hint = "; check the bucket's name, your AWS credentials and AWS_ENDPOINT_URL" * url.startswith("s3://")
+        hint = "; check the bucket's name, your AWS credentials and AWS_ENDPOINT_URL" * url.startswith(
+            "s3://"
+        )
         raise StudyError(f"cannot use {url}: {error}{hint}") from error
 
 
@@ -79,10 +81,10 @@ class Folder:
         return self._patiently(attempt)
 
     def read_all(self, names: Sequence[str]) -> list[bytes | None]:
-        if self.is_local:
-            return [self.read(name) for name in names]
-        with ThreadPoolExecutor(16) as pool:
-            return list(pool.map(self.read, names))
+        return self._map(self.read, names)
+
+    def write_all(self, contents: Mapping[str, bytes]) -> None:
+        self._map(lambda name: self.write(name, contents[name]), list(contents))
 
     def write(self, name: str, content: bytes, durable: bool = False) -> None:
         """Readers see the old content or the new. `durable` content also survives a power cut."""
@@ -113,12 +115,17 @@ class Folder:
         return self._patiently(attempt)
 
     def remove(self, names: Sequence[str]) -> None:
-        def attempt() -> None:
-            for name in names:
-                with suppress(FileNotFoundError):
-                    self.filesystem.rm_file(f"{self.root}/{name}")
+        def attempt(name: str) -> None:
+            with suppress(FileNotFoundError):
+                self.filesystem.rm_file(f"{self.root}/{name}")
 
-        self._patiently(attempt)
+        self._map(lambda name: self._patiently(lambda: attempt(name)), names)
+
+    def _map(self, action: Callable[[str], T], names: Sequence[str]) -> list[T]:
+        if self.is_local or len(names) < 2:
+            return list(map(action, names))
+        with ThreadPoolExecutor(16) as pool:
+            return list(pool.map(action, names))
 
     def _patiently(self, attempt: Callable[[], T]) -> T:
         deadline, warned = time.monotonic() + self._patience, False

@@ -1,0 +1,52 @@
+"""The `study` command. Each subcommand is a module with `add_arguments` and `main`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from study.errors import StudyError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+COMMANDS = {
+    "run": ("study.run", "run a study, or what is missing of it"),
+    "report": ("study.report.command", "rebuild or join reports from the tables"),
+    "init": ("study.init", "copy the shipped specs into a folder"),
+    "clean": ("study.clean", "free the runs that no study refers to"),
+}
+
+
+def console() -> "Console":
+    """Prints users' text as it is."""
+    from rich.console import Console
+
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
+    """Exits with 0 when done, 1 if some runs failed, 2 for bad input and 130 if interrupted."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    if command is None:
+        listing = "\n".join(f"  {name:9}{purpose}" for name, (_, purpose) in COMMANDS.items())
+        chooser = argparse.ArgumentParser(
+            "study", epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
+        )
+        chooser.add_argument("command", choices=COMMANDS)
+        command, words = chooser.parse_args(words[:1] or ["--help"]).command, words[1:]
+    module = import_module(COMMANDS[command][0])
+    parser = argparse.ArgumentParser(f"study {command}", description=module.__doc__)
+    module.add_arguments(parser)
+    try:
+        return module.main(parser.parse_intermixed_args(words))
+    except StudyError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print(
+            "Interrupted." + " Finished runs are kept; run it again to resume." * (command == "run"),
+            file=sys.stderr,
+        )
+        return 130

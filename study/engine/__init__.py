@@ -1,0 +1,1 @@
+"""Placing runs, search and progress: the only code that knows Ray and Optuna."""

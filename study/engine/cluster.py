@@ -1,0 +1,181 @@
+"""Starting or joining Ray, and what its nodes can hold."""
+
+import logging
+import math
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from study.code import PACKAGE
+from study.errors import StudyError
+from study.spec.schema import Resources
+
+GPU_SHARE = 0.25
+MOST_SLOTS = 1024
+# Left alone, a local Ray listens on the machine's routable address and reports its use.
+LOOPBACK = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled://",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
+}
+FOR_WORKERS = {
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",
+    "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+}
+FOR_DRIVER = {
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # the run store is the only record
+    "TUNE_MAX_PENDING_TRIALS_PG": str(MOST_SLOTS),  # the autoscaler grows only for pending trials
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
+}
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
+
+
+@contextmanager
+def without_metadata_probe() -> Iterator[None]:
+    """A starting Ray asks cloud metadata addresses who hosts it, unless it finds this file in its home."""
+    with tempfile.TemporaryDirectory(prefix="study-home-") as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        with environment({"HOME": home, **LOOPBACK}):
+            yield
+
+
+@contextmanager
+def embedded_ray(**options: Any) -> Iterator[None]:
+    """A Ray of our own that talks on loopback only, and is gone afterwards."""
+    real_home = {"HOME": str(Path.home())}
+    with environment(LOOPBACK | FOR_DRIVER), without_metadata_probe():
+        import ray
+
+        ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before this
+        quiet, session = _quiet(real_home | options.pop("env_vars", {})), None
+        try:
+            session = ray.init(address="local", include_dashboard=False, **quiet, **options)["session_dir"]
+            with environment(real_home):
+                yield
+        finally:
+            ray.shutdown()
+            if session:
+                shutil.rmtree(session, ignore_errors=True)
+
+
+@contextmanager
+def connected(address: str | None, threads: int) -> Iterator[bool]:
+    """Yields whether workers may be on other machines."""
+    variables = {"OMP_NUM_THREADS": str(threads)}
+    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        with environment(FOR_DRIVER):
+            yield True
+    elif address == "local":
+        with embedded_ray(env_vars=variables):
+            yield False
+    else:
+        with _joined(address, variables):
+            yield True
+
+
+@contextmanager
+def _joined(address: str, variables: dict[str, str]) -> Iterator[None]:
+    if "://" in address:
+        raise StudyError(
+            f"cannot join {address}: run the study on a node of the cluster (with `ray exec` or `ray job submit`), "
+            "and give --address auto or host:port"
+        )
+    patience = {
+        "RAY_py_gcs_connect_timeout_s": "5",
+        "RAY_gcs_server_request_timeout_seconds": "10",
+        "NUM_REDIS_GET_RETRIES": "2",
+    }
+    with environment(FOR_DRIVER | {name: os.environ.get(name, value) for name, value in patience.items()}):
+        import ray
+
+        try:
+            try:
+                ray.init(
+                    address=address, **_quiet(variables, py_modules=[str(PACKAGE)], excludes=["__pycache__"])
+                )
+            except Exception as error:
+                raise StudyError(
+                    f"cannot join Ray at {address}: {str(error).strip().splitlines()[0]}"
+                ) from error
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _quiet(variables: dict[str, str], **runtime: Any) -> dict[str, Any]:
+    runtime_env = {"env_vars": FOR_WORKERS | variables, **runtime}
+    return {"runtime_env": runtime_env, "log_to_driver": False, "logging_level": logging.CRITICAL}
+
+
+@dataclass(frozen=True)
+class Placement:
+    cpu: float
+    gpu: float
+    workers: int
+    slots: int  # runs that fit at once, on the nodes there are or that an autoscaler may add
+
+    @property
+    def in_trainer(self) -> bool:
+        return self.workers > 1 or self.gpu >= 1
+
+
+def place(wanted: Resources, nodes: list[dict[str, float]]) -> Placement:
+    has_gpu = any(node.get("GPU") for node in nodes)
+    gpu = wanted.gpu if wanted.gpu is not None else (1 if wanted.workers > 1 else GPU_SHARE) * has_gpu
+
+    def holds(node: dict[str, float]) -> float:
+        gpus = node.get("GPU", 0)
+        by_gpu = math.inf if not gpu else gpus * int(1 / gpu + 1e-9) if gpu < 1 else gpus // gpu
+        return min(int(node.get("CPU", 0) / wanted.cpu + 1e-9), by_gpu)
+
+    slots = int(sum(map(holds, nodes))) // wanted.workers
+    if not slots:
+        shapes = [f"{node.get('CPU', 0):g} CPU and {node.get('GPU', 0):g} GPU" for node in nodes]
+        available = ", ".join(f"{shapes.count(shape)} × ({shape})" for shape in dict.fromkeys(shapes))
+        raise StudyError(
+            f"resources: asked {wanted.workers} × ({wanted.cpu:g} CPU and {gpu:g} GPU) for each run / "
+            f"available {available}; lower `resources` or join a larger cluster"
+        )
+    return Placement(wanted.cpu, gpu, wanted.workers, min(slots, wanted.parallel or slots, MOST_SLOTS))
+
+
+def nodes() -> list[dict[str, float]]:
+    """The resources of each node: those that an autoscaler may start, or else those that are up."""
+    import ray
+
+    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    autoscaler = ray._private.state.state.get_cluster_config()
+    kinds = autoscaler.node_group_configs if autoscaler else []
+    possible = [dict(kind.resources) for kind in kinds for _ in range(kind.max_count % MOST_SLOTS)]
+
+    def total(of: list[dict[str, float]]) -> tuple[float, ...]:
+        return tuple(sum(node.get(name, 0) for node in of) for name in ("GPU", "CPU"))
+
+    return max(alive, possible, key=total)

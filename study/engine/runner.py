@@ -1,0 +1,180 @@
+"""Does a job's tasks in this process. It is the same in a Tune actor, a Ray Train worker and `--debug`."""
+
+import faulthandler
+import os
+import random
+import re
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from study import code
+from study.engine.jobs import Advanced, Checkpointed, Emit, Finished, Job, Task
+from study.engine.logs import captured, explain, redact, without_plumbing
+from study.engine.recorder import Recorder
+from study.engine.workspace import Workspace
+from study.files import content_digest
+from study.protocol import Result
+
+LOST_PEER = re.compile(r"gloo|NCCL|Connection (closed|reset) by peer|Dist(Network|Backend)Error")
+SPOILS_PROCESS = re.compile(r"CUDA error|out of memory|MemoryError|can't allocate memory")
+EXIT_GRACE_SECONDS = 3
+STARTED = time.time()
+
+
+class WorkerSpent(Exception):
+    """This process, or its group, cannot be trusted with another run."""
+
+
+def run_job(job: Job, workspace: Workspace, emit: Emit, rank: int = 0, world_size: int = 1) -> None:
+    for task in job.tasks:
+        with tempfile.TemporaryDirectory(prefix="study-run-") as folder, captured() as read_log:
+            Attempt(task, job, workspace, Path(folder), emit, rank, world_size).run_guarded(read_log)
+
+
+class Attempt:
+    def __init__(
+        self,
+        task: Task,
+        job: Job,
+        workspace: Workspace,
+        folder: Path,
+        emit: Emit,
+        rank: int = 0,
+        world_size: int = 1,
+    ) -> None:
+        self.task, self.workspace, self.emit, self.rank, self.world_size = (
+            task,
+            workspace,
+            emit,
+            rank,
+            world_size,
+        )
+        self.checkpoint_seconds = 0 if job.in_trainer else workspace.checkpoint_seconds
+        self.trainable = workspace.enter()
+        placement = {
+            "inputs": workspace.local_inputs(task.prepared, job.shipments),
+            "device": _device() if workspace.uses_gpu else "cpu",
+            "rank": rank,
+            "world_size": world_size,
+        }
+        self.recorders = {
+            seed: Recorder(task, run_id, folder / run_id, **placement)
+            for seed, run_id in task.run_ids.items()
+        }
+
+    def run(self) -> None:
+        announced = time.monotonic()
+        with closing(self._results()) as results:  # type: ignore[type-var]
+            for seed, result in results:
+                recorder = self.recorders[seed]
+                if self.rank or recorder.is_over:
+                    continue
+                recorder.add(result)
+                record = recorder.record
+                if all(each.is_over for each in self.recorders.values()):
+                    return
+                if "dev" in result and (content := recorder.checkpoint(self.checkpoint_seconds)):
+                    self.emit(Checkpointed(record.run_id, content))
+                if record.epochs and time.monotonic() - announced > 1:
+                    announced = time.monotonic()
+                    self.emit(
+                        Advanced(
+                            record.run_id, len(record.epochs), record.epochs[-1][f"dev_{self.task.metric}"]
+                        )
+                    )
+
+    def run_guarded(self, read_log: Callable[[], str]) -> None:
+        """Whatever happens, the driver learns the outcome or sees this worker die."""
+        error, limit = "", self.task.timeout and self.task.timeout * len(self.recorders)
+        try:
+            with _deadline(limit, lambda where: self._finish(where, read_log(), ends_job=True)):
+                self.run()
+        except BaseException as raised:  # sys.exit() included
+            error = explain(raised)
+            if self.world_size > 1 and LOST_PEER.search(error):
+                raise  # another worker's fault; the driver tries again
+        stopped_early = bool(error) or any(recorder.is_over for recorder in self.recorders.values())
+        is_spent = bool(SPOILS_PROCESS.search(error)) or (self.world_size > 1 and stopped_early)
+        if error or not self.rank:
+            self._finish(error, read_log(), is_spent)
+        if is_spent:
+            raise WorkerSpent
+
+    def _results(self) -> Iterator[tuple[int, Result]]:
+        settings = self.workspace.local_settings(self.task.settings)
+        contexts = {seed: recorder.context for seed, recorder in self.recorders.items()}
+        if len(contexts) > 1:
+            yield from self.trainable.fit_together(settings, contexts)
+            return
+        [(seed, context)] = contexts.items()
+        if self.workspace.is_function:
+            code.load(self.trainable.entry)  # type: ignore[attr-defined]
+        _seed_globals(seed)
+        yield from ((seed, result) for result in self.trainable.fit(settings, seed, context))
+
+    def _finish(self, error: str, log: str, ends_job: bool) -> None:
+        imports = {} if self.workspace.shipment else _unforeseen_imports(self.workspace)
+        for recorder in self.recorders.values():
+            record, artifacts = recorder.close(error)
+            record.log, record.error, record.imports = redact(record.log + log), redact(record.error), imports
+            self.emit(Finished(record, artifacts, ends_job))
+
+
+def _device() -> str:
+    import torch
+
+    return f"cuda:{torch.cuda.current_device()}" if torch.cuda.is_available() else "cpu"
+
+
+def _seed_globals(seed: int) -> None:
+    """A warm worker would otherwise hand one run's random state to the next."""
+    random.seed(seed)
+    np.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+
+
+def _unforeseen_imports(workspace: Workspace) -> dict[str, str]:
+    home, found = next(iter(workspace.roots), workspace.folder), {}
+    for file in code.unforeseen_imports():
+        with suppress(OSError):
+            if file.stat().st_mtime < STARTED:  # libraries also import files that they have just generated
+                found[os.path.relpath(file, home)] = content_digest(file)
+    return found
+
+
+@contextmanager
+def _deadline(seconds: float | None, report: Callable[[str], Any]) -> Iterator[None]:
+    """Report where this thread hangs, then end the process. Ending it needs no Python, which may be stuck."""
+    if not seconds:
+        yield
+        return
+    thread = threading.get_ident()
+
+    def expire() -> None:
+        frames: Mapping[int, Any] = sys._current_frames()
+        where = "".join(traceback.format_list(without_plumbing(traceback.extract_stack(frames[thread]))))
+        report(f"{where}TimeoutError: still running after train.timeout, {seconds:g} s")
+        expired.set()
+
+    timer, expired = threading.Timer(seconds, expire), threading.Event()
+    timer.start()
+    faulthandler.dump_traceback_later(seconds + EXIT_GRACE_SECONDS, exit=True, file=2)
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+        if not expired.is_set():
+            faulthandler.cancel_dump_traceback_later()
+        else:
+            threading.Event().wait()

@@ -1,0 +1,120 @@
+"""Ray Tune runs the schedule: each job is a trial, on reused actors."""
+
+import contextlib
+import logging
+import tempfile
+import time
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.search import Searcher
+
+from study.engine import cluster
+from study.engine.jobs import Job
+from study.engine.schedule import Schedule
+from study.engine.worker import Worker
+from study.engine.workspace import Shipment, Workspace
+from study.errors import StudyError
+from study.files import digest
+
+HEAD_ONLY = {"node:__internal_head__": 0.0001}
+RECOUNT_SECONDS = 5
+
+
+class _Hopeless(Exception):
+    pass
+
+
+def run_schedule(schedule: Schedule, is_remote: bool, on_tick: Callable[[], None]) -> list[dict[str, float]]:
+    """Returns the resources of the nodes that it ran on."""
+    resources = schedule.ledger.plan.spec.resources
+    placement = cluster.place(resources, cluster.nodes())
+    schedule.uses_gpu, schedule.uses_trainer = placement.gpu > 0, placement.in_trainer
+    schedule.slots = schedule.progress.slots = placement.slots
+    put = ray.put if is_remote else None
+    options = {"checkpoint_seconds": resources.checkpoint_seconds, "uses_gpu": placement.gpu > 0}
+    workspace = Workspace.of(schedule.program, put, **options)
+    # A trial that only drives a trainer takes no core from it, and stays on the node that is never reclaimed.
+    bundle = HEAD_ONLY if placement.in_trainer else {"CPU": placement.cpu, "GPU": placement.gpu}
+    dispatcher = _Dispatcher(schedule, is_remote)
+    for name in ("ray", "ray.tune", "ray.air"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    with tempfile.TemporaryDirectory(prefix="study-tune-") as scratch, contextlib.suppress(_Hopeless):
+        tune.run(
+            tune.with_parameters(Worker, workspace=workspace, placement=placement),
+            resources_per_trial=tune.PlacementGroupFactory([bundle]),
+            search_alg=dispatcher,
+            callbacks=[_Collector(dispatcher, on_tick)],
+            num_samples=-1,
+            reuse_actors=True,
+            raise_on_failed_trial=False,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+            storage_path=scratch,
+            verbose=0,
+        )
+    return [node["Resources"] for node in ray.nodes()]
+
+
+class _Dispatcher(Searcher):
+    """To Tune, the schedule is a search algorithm: it names the next job, or says to wait."""
+
+    def __init__(self, schedule: Schedule, is_remote: bool) -> None:
+        super().__init__()
+        self.schedule, self.is_remote, self.jobs = schedule, is_remote, dict[str, Job]()
+        self._ship = cache(lambda path: Shipment.of(digest(str(path)), [path], {}, ray.put))
+
+    def suggest(self, trial_id: str) -> Any:
+        job = self.schedule.next_job(trial_id)
+        if job is None:
+            return Searcher.FINISHED if self.schedule.is_over else None
+        paths: list[Path] = [path for task in job.tasks for path in task.prepared.values()]
+        job.shipments = {path: self._ship(path) for path in paths if self.is_remote}
+        self.jobs[trial_id] = job
+        return {"job": job}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """The collector has told the schedule."""
+
+
+class _Collector(tune.Callback):
+    """Acts between Tune's steps, where an error of ours is not wrapped in one of Tune's."""
+
+    def __init__(self, dispatcher: _Dispatcher, on_tick: Callable[[], None]) -> None:
+        self.dispatcher, self.schedule, self.on_tick = dispatcher, dispatcher.schedule, on_tick
+        self._pending: list[Callable[[], None]] = []
+        self._faults: dict[str, str] = {}
+        self._counted = time.monotonic()
+
+    def on_trial_start(self, trial: Any, **_: Any) -> None:
+        self.dispatcher.jobs.pop(trial.trial_id).tasks = []
+
+    def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:
+        post = result.pop("post")
+        self._pending.append(partial(self.schedule.handle, trial.trial_id, post.events))
+        if post.fault:
+            self._faults[trial.trial_id] = post.fault
+
+    def on_trial_complete(self, trial: Any, **_: Any) -> None:
+        self._pending.append(partial(self.schedule.end_job, trial.trial_id))
+
+    def on_trial_error(self, trial: Any, **_: Any) -> None:
+        self.dispatcher.jobs.pop(trial.trial_id, None)
+        fault = self._faults.pop(trial.trial_id, None) or str(trial.get_error())
+        self._pending.append(partial(self.schedule.end_job, trial.trial_id, fault))
+
+    def on_step_end(self, **_: Any) -> None:
+        while self._pending:
+            self._pending.pop(0)()
+        self.schedule.writer.check()
+        if self.schedule.hopeless:
+            raise _Hopeless
+        if time.monotonic() - self._counted > RECOUNT_SECONDS:
+            self._counted = time.monotonic()
+            with contextlib.suppress(StudyError):  # nodes that are gone may come back
+                placement = cluster.place(self.schedule.ledger.plan.spec.resources, cluster.nodes())
+                self.schedule.slots = self.schedule.progress.slots = placement.slots
+        self.on_tick()

@@ -1,0 +1,117 @@
+"""One invocation of a study: train what is missing, then write its tables, logs and specs."""
+
+import math
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from study import provenance
+from study.engine.cluster import connected
+from study.engine.ledger import Ledger
+from study.engine.progress import Progress
+from study.engine.schedule import Schedule
+from study.spec.plan import Plan
+from study.spec.writer import best_spec, file_name, resolved_spec
+from study.store.cache import RunStore
+from study.store.filesystem import Folder
+from study.store.records import Record
+
+if TYPE_CHECKING:
+    from study.store.tables import Tables
+
+PARTIAL_SECONDS = 15  # the least time between writes of an unfinished study's tables
+
+
+class Session:
+    def __init__(self, plan: Plan, console: Console, command: str, force: bool = False) -> None:
+        self.plan, self.command = plan, command
+        storage = Folder(plan.spec.storage)
+        storage.check_writable()
+        Folder(plan.spec.reports).check_writable()
+        self.folder = storage / plan.spec.name
+        self.ledger = Ledger(plan, RunStore(storage), force)
+        self.progress = Progress(self.ledger, console)
+        self.hopeless: Record | None = None
+        self._hardware = self.ledger.store.read_claim(plan.spec.name).hardware or provenance.hardware([])
+        self._due, self._tabulated = time.monotonic() + PARTIAL_SECONDS, 0
+
+    @property
+    def records(self) -> list[Record]:
+        return [
+            *self.ledger.records.values(),
+            *(trial for tuner in self.ledger.searches for trial in tuner.trials),
+        ]
+
+    def run(self, address: str | None = None) -> "Tables":
+        if not self.ledger.is_complete:
+            try:
+                self._train(address)
+            except KeyboardInterrupt:
+                if self.progress.done:
+                    self._write()
+                raise
+        tables = self._write()
+        self._write_logs_and_specs()
+        return tables
+
+    def _train(self, address: str | None) -> None:
+        plan, ledger = self.plan, self.ledger
+        unsearched = [tuner.untuned for tuner in ledger.searches if not tuner.is_over]
+        for configuration in {
+            each.id: each for each in [*(run.configuration for run in ledger.missing), *unsearched]
+        }.values():
+            plan.program.trainable.prepare(configuration.settings)  # bad data shows before Ray starts
+        schedule = Schedule(ledger, self.progress)
+        try:
+            with self.progress, connected(address, math.ceil(plan.spec.resources.cpu)) as is_remote:
+                from study.engine.tuning import run_schedule
+
+                self._hardware = provenance.hardware(run_schedule(schedule, is_remote, self._write_if_due))
+        finally:
+            schedule.writer.flush()
+        self.hopeless = schedule.hopeless
+
+    def _write_if_due(self) -> None:
+        started, settled = time.monotonic(), self.progress.done + self.progress.failed
+        if started > self._due and settled > self._tabulated:
+            self._write()
+            self._tabulated, cost = settled, time.monotonic() - started
+            self._due = time.monotonic() + max(PARTIAL_SECONDS, 30 * cost)
+
+    def _write(self) -> "Tables":
+        from study.store.tables import save
+        from study.tabulate import Tabulator
+
+        tables = Tabulator(self.ledger).tables(self.command, self._hardware)
+        save(tables, self.folder)
+        if tables.manifest.finished:
+            claim = self.ledger.claim()
+            claim.hardware = self._hardware
+            self.ledger.store.write_claim(self.plan.spec.name, claim)
+        return tables
+
+    def _write_logs_and_specs(self) -> None:
+        plan, ledger, folder = self.plan, self.ledger, self.folder
+        logs = {f"{record.run_id}.log": record.as_log().encode() for record in self.records}
+        present = folder.listing("logs")
+        folder.remove([f"logs/{name}" for name in present if name not in logs and name.endswith(".log")])
+        folder.write_all(
+            {
+                f"logs/{name}": log
+                for name, log in logs.items()
+                if present.get(name, {}).get("size") != len(log)
+            }
+        )
+
+        home = Path(folder.root).resolve() if folder.is_local else None
+        specs = {"spec.yaml": resolved_spec(plan, home)}
+        for number, (group, arms) in enumerate(plan.groups.items() if plan.spec.search else []):
+            if tuned := {
+                arm: ledger.finals[arm][0].configuration.settings for arm in arms if ledger.finals.get(arm)
+            }:
+                name = f"best-{file_name(group)}.yaml" if group else "best.yaml"
+                specs[f"best-{number}.yaml" if name in specs else name] = best_spec(plan, tuned, home)
+        if plan.document.folder.resolve() != home:  # else the spec being run may be one of these
+            folder.write_all({name: text.encode() for name, text in specs.items()})

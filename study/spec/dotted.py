@@ -1,0 +1,45 @@
+"""Nested settings as flat dotted names, and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from study.errors import SettingError
+from study.protocol import Settings
+
+
+def flatten(nested: Mapping[Any, Any], prefix: str = "") -> Settings:
+    """An empty mapping, or one with keys that are not names, is a value like any other."""
+    flat: Settings = {}
+    for key, value in nested.items():
+        name = f"{prefix}{key}"
+        is_section = isinstance(value, dict) and value and all(isinstance(inner, str) for inner in value)
+        for inner, leaf in (flatten(value, f"{name}.") if is_section else {name: value}).items():
+            if inner in flat:
+                raise SettingError(inner, "is given twice; keep one")
+            flat[inner] = leaf
+    return flat
+
+
+def nest(flat: Settings) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        *sections, name = key.split(".")
+        place = nested
+        for section in sections:
+            place = place.setdefault(section, {})
+        place[name] = value
+    return nested
+
+
+def overlaps(one: str, other: str) -> bool:
+    """Whether two keys are the same, or one lies inside the other."""
+    return one == other or one.startswith(f"{other}.") or other.startswith(f"{one}.")
+
+
+def override(base: Settings, changes: Settings) -> Settings:
+    kept = {
+        old: value
+        for old, value in base.items()
+        if old in changes or not any(overlaps(old, new) for new in changes)
+    }
+    return kept | changes

@@ -1,0 +1,220 @@
+"""From a document to its arms: one for each group and variant, with settings checked and resolved."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from study.code import BUILT_IN
+from study.errors import SettingError, StudyError, suggest
+from study.function import Function
+from study.protocol import Entry, Layer, Location, Settings
+from study.spec.checks import check_keys, check_overrides_matter
+from study.spec.reader import Document, blame, read, settings_of
+from study.spec.runs import Configuration, Program, Run
+from study.spec.schema import MAX_RUNS, Metric, Spec
+from study.spec.searched import narrow_spaces
+from study.spec.space import Space
+
+TIMEOUT = "train.timeout"  # like placement, it is no part of a run's id
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    group: str
+    variant: str
+    base: Sequence[Layer]
+    own: Sequence[Layer]  # the group's and the variant's
+    program: Program
+    metric: Metric | None
+    timeout: float | None
+    space: Space = field(default_factory=dict)  # what is searched for this arm
+    space_folder: Path = Path()
+
+    @property
+    def label(self) -> str:
+        return f"{self.group} / {self.variant}" if self.group else self.variant
+
+    def sets(self, key: str) -> bool:
+        return any(key in layer.values for layer in self.own)
+
+    def resolve(self, tuned: Settings | None = None) -> Settings:
+        """Raises `SettingError`. A tuned name comes last, so that what the named thing lacks is dropped."""
+        names = {key: value for key, value in (tuned or {}).items() if key.endswith(".name")}
+        others = {key: value for key, value in (tuned or {}).items() if key not in names}
+        searched = [Layer(values, self.space_folder) for values in (others, names) if values]
+        return self.program.trainable.resolve([*self.base, *searched, *self.own])
+
+    def configure(self, tuned: Settings | None = None) -> Configuration:
+        assert self.metric
+        return self.program.configure(self.resolve(tuned), self.metric)
+
+    def run(self, configuration: Configuration, seed: int) -> Run:
+        return Run(configuration, seed, f"{self.label}, seed {seed}", self.timeout)
+
+
+@dataclass(frozen=True)
+class Plan:
+    document: Document
+    program: Program
+    groups: Mapping[str, Sequence[Arm]]  # the first arm of each is its baseline
+    untuned: Mapping[Arm, Configuration]
+    references: Mapping[str, Mapping[str, Run]]  # by group, then label
+
+    @property
+    def spec(self) -> Spec:
+        return self.document.spec
+
+    @property
+    def arms(self) -> list[Arm]:
+        return list(self.untuned)
+
+
+def load_plan(
+    spec: str | Path | Mapping[str, Any], overrides: Sequence[str] | Mapping[str, Any] = ()
+) -> Plan:
+    document = read(spec, overrides)
+    program = _program(document)
+    groups, variants = _labelled(document, "across", "group") or {"": Layer({})}, _variants(document)
+    check_keys(document, groups.values(), variants.values(), isinstance(program.trainable, Function))
+    arms, settings = [], []
+    for (group, column), (variant, row) in product(groups.items(), variants.items()):
+        arm, resolved = _arm(document, program, group, column, variant, row)
+        arms.append(arm)
+        settings.append(resolved)
+    if document.spec.search:
+        arms = narrow_spaces(document, arms)
+    check_overrides_matter(document, arms)
+    untuned = {}
+    for arm, resolved in zip(arms, settings, strict=True):
+        assert arm.metric
+        with blame(document.source("").origin):
+            untuned[arm] = program.configure(resolved, arm.metric)
+    by_group = {group: [arm for arm in arms if arm.group == group] for group in groups}
+    for members in by_group.values():
+        _check_distinct(document, members, untuned)
+    references = {group: _references(members[0], untuned[members[0]]) for group, members in by_group.items()}
+    return Plan(document, program, by_group, untuned, references)
+
+
+def _program(document: Document) -> Program:
+    spec, source = document.spec, document.source("trainable")
+    inputs = {
+        name: Location.of(path, document.source(f"inputs.{name}").folder)
+        for name, path in spec.inputs.items()
+    }
+    try:
+        return Program(Entry.of(spec.trainable, source.folder) if spec.trainable else Entry(BUILT_IN), inputs)
+    except StudyError as error:
+        raise StudyError(f"{source.origin}: {error}") from None
+
+
+def _labelled(document: Document, section: str, kind: str) -> dict[str, Layer]:
+    layers = {}
+    for label, values in getattr(document.spec, section).items():
+        source = document.source(f"{section}.{label}")
+        with blame(origin := f"{source.origin}, {kind} {label}"):
+            layers[label] = Layer(settings_of(values), source.folder, origin)
+    return layers
+
+
+def _variants(document: Document) -> dict[str, Layer]:
+    spec, source = document.spec, document.source("sweep")
+    count = len(spec.variants) or math.prod(map(len, spec.sweep.values()))
+    trials = (spec.search.trials or 0) if spec.search else 0
+    if (runs := count * max(len(spec.across), 1) * (len(spec.seeds) + trials)) > MAX_RUNS:
+        raise StudyError(f"{source.origin}: the study has {runs:,} runs, and the limit is {MAX_RUNS:,}")
+    if not spec.sweep:
+        return _labelled(document, "variants", "variant") or {"base": Layer({})}
+    variants = {}
+    for values in product(*spec.sweep.values()):
+        point = dict(zip(spec.sweep, values, strict=True))
+        label = ", ".join(f"{key}={v if isinstance(v, str) else json.dumps(v)}" for key, v in point.items())
+        if label in variants:
+            raise StudyError(f"{source.origin}: sweep: lists {label} twice")
+        with blame(origin := f"{source.origin}, sweep"):
+            variants[label] = Layer(settings_of(point), source.folder, origin)
+    return variants
+
+
+def _arm(
+    document: Document, program: Program, group: str, column: Layer, variant: str, row: Layer
+) -> tuple[Arm, Settings]:
+    layers = [*document.layers, column, row]
+    *base, plain_column, plain_row = [
+        replace(layer, values={key: value for key, value in layer.values.items() if not _is_ours(key)})
+        for layer in layers
+    ]
+    try:
+        arm = Arm(group, variant, base, [plain_column, plain_row], program, None, _timeout(layers))
+        settings = arm.resolve()
+        return replace(arm, metric=_metric(document, column, program.trainable.metrics(settings))), settings
+    except SettingError as error:
+        setters = (
+            layer for layer in reversed(layers) if any(key.startswith(error.key) for key in layer.values)
+        )
+        raise StudyError(f"{next(setters, document.source(error.key)).origin}: {error}") from None
+
+
+def _is_ours(key: str) -> bool:
+    return key == TIMEOUT or key.partition(".")[0] == "metric"
+
+
+def _timeout(layers: Sequence[Layer]) -> float | None:
+    seconds = next((layer.values[TIMEOUT] for layer in reversed(layers) if TIMEOUT in layer.values), None)
+    if seconds is not None and not (type(seconds) in (int, float) and 0 < seconds < 1e8):
+        raise SettingError(TIMEOUT, f"must be a positive number of seconds; got {seconds!r}")
+    return seconds
+
+
+def _metric(document: Document, column: Layer, known: Sequence[str]) -> Metric:
+    own = {key.partition(".")[2] or "name": v for key, v in column.values.items() if key.startswith("metric")}
+    if not (own or document.spec.metric or known):
+        raise SettingError("metric", "is required: name the dev metric that picks the best epoch")
+    try:
+        metric = Metric.model_validate(own or document.spec.metric or known[0])
+    except ValidationError:
+        raise SettingError("metric", "must be a name, or {name: ..., mode: min or max}") from None
+    if known and metric.name not in known:
+        raise SettingError(
+            "metric", f"{metric.name} is not reported here; {suggest(metric.name.lower(), known)}"
+        )
+    return metric
+
+
+def _check_distinct(document: Document, arms: Sequence[Arm], untuned: Mapping[Arm, Configuration]) -> None:
+    seen: dict[Any, Arm] = {}
+    for arm in arms:
+        twin = seen.setdefault((untuned[arm].id, *arm.space), arm)
+        if twin is not arm:
+            raise StudyError(
+                f"{document.source('variants').origin}: {twin.label} and {arm.label} are the same configuration"
+                f"{''.join(_idle_keys(arm, untuned[arm].settings))}; change or remove one"
+            )
+
+
+def _idle_keys(arm: Arm, settings: Settings) -> Iterator[str]:
+    return (f" ({key} has no effect here)" for key in arm.own[-1].values if key not in settings)
+
+
+def _references(baseline: Arm, configuration: Configuration) -> dict[str, Run]:
+    program = baseline.program
+    return {
+        label: Run(
+            program.configure(settings, _reference_metric(program, settings, configuration)),
+            0,
+            label,
+            is_reference=True,
+        )
+        for label, settings in program.trainable.references(configuration.settings).items()
+    }
+
+
+def _reference_metric(program: Program, settings: Settings, baseline: Configuration) -> Metric:
+    known = program.trainable.metrics(settings)
+    return baseline.metric if baseline.metric.name in known or not known else Metric.model_validate(known[0])

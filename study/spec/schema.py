@@ -1,0 +1,176 @@
+"""The keys of a spec, other than the settings that belong to its trainable."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from study.protocol import Mode
+
+MAX_RUNS = 200_000
+SEARCH_SEED = 1_000_003  # every trial trains on it, and no final run may
+LOWER_IS_BETTER = re.compile(
+    r"(^|[^a-z])(loss|err|error|perplexity|ppl|r?mse|mae|mape|nll|wer|cer|ece|fid|latency|seconds|regret)($|[^a-z])"
+)
+
+
+def _refuse_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_refuse_bool), Field(ge=1, le=MAX_RUNS)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+def usual_mode(metric: str) -> Mode:
+    return "min" if LOWER_IS_BETTER.search(metric.lower()) else "max"
+
+
+class Metric(Section):
+    name: str = Field(min_length=1, description="A dev metric that the trainable reports.")
+    mode: Mode = Field(description="Default: `min` for names such as loss, error or rmse, else `max`.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete(cls, written: Any) -> Any:
+        written = {"name": written} if isinstance(written, str) else written
+        return (
+            {"mode": usual_mode(str(written.get("name"))), **written}
+            if isinstance(written, dict)
+            else written
+        )
+
+
+class Search(Section):
+    space: dict[str, Any] = Field(description="The settings to search, each with its range.")
+    trials: Count | None = Field(
+        None, description="The total for each variant. Default: 20, or the whole grid."
+    )
+    sampler: Literal["tpe", "random", "grid"] = Field("tpe", description="How trials are chosen.")
+    pruner: Literal["asha", "median", "none"] = Field(
+        "asha", description="How poor trials are stopped early."
+    )
+    grace: Count = Field(1, description="Epochs that every trial trains before it can be stopped.")
+    shared: bool = Field(False, description="Tune the baseline only, and give its settings to all variants.")
+    seed: int = Field(0, ge=0, description="Seeds the sampler.")
+
+
+class Resources(Section):
+    cpu: float = Field(1, gt=0, description="Cores for each worker of a run.")
+    gpu: float | None = Field(
+        None, ge=0, description="GPUs for each worker. Default: 0.25 if there is a GPU."
+    )
+    workers: Count = Field(1, description="Processes that train one run together, with DDP.")
+    parallel: Count | None = Field(None, description="The most runs at once. Default: as many as fit.")
+    checkpoint_seconds: float = Field(
+        30, ge=0, description="The least time between stored checkpoints. Ray Train runs store every epoch's."
+    )
+
+    @field_validator("cpu", "gpu")
+    @classmethod
+    def _whole_above_one(cls, amount: float | None) -> float | None:
+        if amount and amount > 1 and amount % 1:
+            raise ValueError("must be a whole number where it is above 1")
+        return amount
+
+
+class Paper(Section):
+    source: str = Field(description="Where the figures are printed.")
+    scores: dict[str, dict[str, float]] = Field(description="By variant or other label, then by metric.")
+
+
+class Spec(Section):
+    name: str = Field(description="Names the study's folders. Default: the file's stem.")
+    description: str = Field("", description="A sentence for the top of the report.")
+    trainable: str | None = Field(
+        None, description="`my_job.py:fit` or `package.module:fit`, in place of the zoo."
+    )
+    inputs: dict[str, str] = Field(
+        {}, description="Files or folders that the function reads: a list, or by name."
+    )
+    variants: dict[str, dict[str, Any]] = Field(
+        {}, description="Overrides by label. The first is the baseline."
+    )
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
+        {}, description="One variant for each value, or combination of values."
+    )
+    across: dict[str, dict[str, Any]] = Field({}, description="Column groups, each with its own baseline.")
+    seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field(
+        [0, 1, 2], min_length=1, description="A count (seeds 0 to N-1) or a list."
+    )
+    metric: Metric | None = Field(
+        None, description="Picks the best epoch and trial, on dev. A name, or a mapping."
+    )
+    modes: dict[str, Mode] = Field(
+        {}, description="The direction of other metrics, where their names mislead."
+    )
+    split: Literal["dev", "test"] = Field(
+        "test", description="`dev` compares on dev and shows no test score."
+    )
+    margin: float | None = Field(
+        None, gt=0, description="Differences within it, in `metric`'s units, are equivalent."
+    )
+    search: Search | None = Field(None, description="Tunes each variant with the same budget.")
+    resources: Resources = Field(Resources.model_validate({}), description="What one run needs.")
+    storage: str = Field("results", min_length=1, description="A folder, or s3://bucket/prefix.")
+    reports: str = Field("reports", min_length=1, description="The folder for reports.")
+    show_text: bool = Field(True, description="`false` keeps data set text out of the tables and the report.")
+    paper: Paper | None = Field(None, description="Published scores, shown as the paper's beside ours.")
+
+    @field_validator("name")
+    @classmethod
+    def _is_a_folder_name(cls, name: str) -> str:
+        if not re.fullmatch(r"\w[\w .,+=()&@-]{0,99}", name) or name in ("published", "index.html"):
+            raise ValueError(f"{name!r} cannot name a study's folder; use letters, digits, spaces, - and _")
+        return name
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _count_or_list(cls, seeds: Any) -> Any:
+        if type(seeds) is int and 1 <= seeds <= MAX_RUNS:
+            return list(range(seeds))
+        if not isinstance(seeds, list):
+            raise ValueError(f"must be a count from 1 to {MAX_RUNS:,}, or a list of seeds; got {seeds!r}")
+        return seeds
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: list[int]) -> list[int]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("lists a seed twice")
+        if SEARCH_SEED in seeds:
+            raise ValueError(f"{SEARCH_SEED} is kept for search trials; choose another")
+        return seeds
+
+    @field_validator("inputs", mode="before")
+    @classmethod
+    def _named(cls, inputs: Any) -> Any:
+        inputs = [inputs] if isinstance(inputs, str) else inputs
+        return {str(name): name for name in inputs} if isinstance(inputs, list) else inputs
+
+    @field_validator("variants", "across", mode="before")
+    @classmethod
+    def _empty_overrides(cls, labelled: Any) -> Any:
+        if not isinstance(labelled, dict):
+            raise ValueError("must map labels to overrides, as in {full: {}, small: {model.hops: 1}}")
+        if len({str(label).strip() for label in labelled} - {""}) < len(labelled):
+            raise ValueError("has an empty or repeated label")
+        return {str(label): {} if values is None else values for label, values in labelled.items()}
+
+    @field_validator("reports")
+    @classmethod
+    def _on_disk(cls, reports: str) -> str:
+        if "://" in reports:
+            raise ValueError("must be a local folder; `study report` rebuilds a report from remote storage")
+        return reports
+
+    @model_validator(mode="after")
+    def _one_kind_of_variant(self) -> Self:
+        if self.variants and self.sweep:
+            raise ValueError("give either variants or sweep; `across` can hold the other")
+        return self

@@ -1,0 +1,116 @@
+"""Specs that a study writes: its own, resolved, and one with the settings that its search found."""
+
+import io
+import os
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from study.protocol import Entry, Location, Settings
+from study.spec.dotted import nest, override
+from study.spec.plan import TIMEOUT, Arm, Plan
+
+
+def relative(settings: Settings, folder: Path | None) -> Settings:
+    """Plain values, with paths as seen from `folder`; absolute without one."""
+
+    def plain(value: Any) -> Any:
+        if not isinstance(value, Location | Entry):
+            return value
+        return os.path.relpath(value, folder) if folder and value.startswith("/") else str(value)
+
+    return {key: plain(value) for key, value in settings.items()}
+
+
+def overrides(plan: Plan, arm: Arm, level: int = -1) -> Settings:
+    """What an arm's variant (or with level 0, its group) sets, with paths resolved."""
+    resolved = plan.untuned[arm].settings
+    return {
+        key: resolved[key] if isinstance(resolved.get(key), Location | Entry) else value
+        for key, value in arm.own[level].values.items()
+    }
+
+
+def resolved_spec(plan: Plan, folder: Path | None) -> str:
+    """With no `extends` or command line left. Defaults that all arms share are spelt out, unless tuning may move them."""
+    written = reduce(override, (layer.values for layer in plan.arms[0].base), {})
+    base = {} if plan.spec.search else _shared([each.settings for each in plan.untuned.values()])
+    for key, value in written.items():
+        users = [
+            each.settings[key]
+            for arm, each in plan.untuned.items()
+            if key in each.settings and not arm.sets(key)
+        ]
+        if users or key.endswith(".name"):
+            base[key] = users[0] if users else value
+    baselines = {group: arms[0] for group, arms in plan.groups.items() if group}
+    labelled = {
+        "variants": {
+            arm.variant: relative(overrides(plan, arm), folder) for arm in plan.groups[plan.arms[0].group]
+        },
+        "across": {
+            group: relative(overrides(plan, arm, 0), folder) | _own_metric(plan, arm)
+            for group, arm in baselines.items()
+        },
+    }
+    if plan.spec.sweep or not plan.spec.variants:
+        del labelled["variants"]
+    return _dump(plan, folder, base, {key: value for key, value in labelled.items() if value})
+
+
+def best_spec(plan: Plan, tuned: Mapping[Arm, Settings], folder: Path | None) -> str:
+    """One group's arms with the settings that they ran on. Its runs are those in the cache."""
+    first = next(iter(tuned))
+    distinct = {repr(sorted(settings.items())): arm for arm, settings in reversed(tuned.items())}
+    base = _shared(list(tuned.values()))
+    variants = {
+        arm.variant: relative({key: value for key, value in settings.items() if key not in base}, folder)
+        for arm, settings in tuned.items()
+        if arm in distinct.values()
+    }
+    name = "-".join(filter(None, [plan.spec.name[:50], file_name(first.group), "best"]))
+    changes = {"name": name, "variants": variants, **_own_metric(plan, first)}
+    return _dump(plan, folder, base, changes, without=("search", "sweep", "across"))
+
+
+def file_name(label: str) -> str:
+    return "".join(letter if letter.isalnum() or letter in "+-" else "_" for letter in label)[:40]
+
+
+def _shared(settings: Sequence[Settings]) -> Settings:
+    return {
+        key: value
+        for key, value in settings[0].items()
+        if all(key in s and s[key] == value for s in settings)
+    }
+
+
+def _own_metric(plan: Plan, arm: Arm) -> dict[str, Any]:
+    return {"metric": arm.metric.model_dump()} if arm.metric and arm.metric != plan.spec.metric else {}
+
+
+def _dump(
+    plan: Plan, folder: Path | None, base: Settings, changes: dict[str, Any], without: Sequence[str] = ()
+) -> str:
+    spec, program, timeout = plan.spec, plan.program, plan.arms[0].timeout
+    keys = spec.model_dump(exclude_unset=True, exclude=set(without)) | {"seeds": spec.seeds}
+    if spec.trainable:
+        keys |= relative({"trainable": program.entry}, folder)
+    if spec.inputs:
+        source = plan.document.source("inputs").folder
+        keys["inputs"] = relative(
+            {name: Location.of(path, source) for name, path in spec.inputs.items()}, folder
+        )
+    for key in ("storage", "reports"):
+        if key in keys and "://" not in keys[key]:
+            keys[key] = os.path.relpath(Path(keys[key]).expanduser())
+    settings = nest(relative(base, folder) | ({TIMEOUT: timeout} if timeout else {}))
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.representer.ignore_aliases = lambda _: True
+    yaml.width, yaml.allow_unicode = 100, True
+    yaml.dump({"name": spec.name, **settings, **keys, **changes}, text)
+    return text.getvalue()
