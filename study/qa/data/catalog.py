@@ -29,7 +29,7 @@ READERS: dict[str, ModuleType] = {
     "squad": squad,
     "triviaqa": triviaqa,
 }
-SLOW_SECONDS = 2.0  # a corpus that took longer to read is kept in the cache
+SLOW_SECONDS = 1.0  # a corpus that took longer to read is kept in the cache
 
 
 def fingerprint(settings: DataSettings) -> str:

@@ -1,7 +1,8 @@
 """A user's own files."""
 
-import re
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -113,7 +114,12 @@ def _key(cells: Mapping[str, Any]) -> Key:
         if role in cells and (isinstance(cells[role], list | dict) or not _text(cells[role])):
             raise ValueError(f"the {role} is {'not text' if _text(cells[role]) else 'empty'}")
     text, context = _text(cells["question"]), str(cells.get("context", ""))  # offsets count its spaces
-    return _text(cells.get("id")) or f"q{digest([wording(text), context])[:12]}", text, context
+    return _text(cells.get("id")) or _made_id(text, context), text, context
+
+
+@lru_cache(maxsize=1)  # a question's rows mostly follow each other
+def _made_id(text: str, context: str) -> str:
+    return f"q{digest([wording(text), context])[:12]}"
 
 
 def _pairs(cells: Mapping[str, Any], labelled: bool) -> list[tuple[str, bool]]:
@@ -128,12 +134,10 @@ def _pairs(cells: Mapping[str, Any], labelled: bool) -> list[tuple[str, bool]]:
 
 def _label(value: Any) -> bool:
     word = _text(value).lower()
+    with suppress(ValueError):
+        word = f"{float(word.replace(',', '.')):g}"  # 1.0, 1,00 or 1E+00
     if word not in _LABELS:
-        word = re.sub(r"[.,]0+$", "", word)
-        if word not in _LABELS:
-            raise ValueError(
-                f"the label is {_text(value)[:40]!r}; write 1 for a right answer, 0 for a wrong one"
-            )
+        raise ValueError(f"the label is {_text(value)[:40]!r}; write 1 for a right answer, 0 for a wrong one")
     return _LABELS[word]
 
 
@@ -165,7 +169,7 @@ def _question(key: Key, category: str, entries: list[Any], task: Task, labelled:
     name, text, context = key
     texts, marks = tuple(entry[0] for entry in entries), tuple(entry[1] for entry in entries)
     if task == "selection":
-        return Question(name, text, category, candidates=texts, labels=marks if labelled else ())
+        return Question(name, text, wording(category), candidates=texts, labels=marks if labelled else ())
     return Question(
         name, text, category, context=context, answers=texts, span=next(filter(None, marks), None)
     )

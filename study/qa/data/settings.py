@@ -19,45 +19,61 @@ class _Block(BaseModel):
 
 
 class Columns(_Block):
-    question: Text | None = Field(None, description="The column with the question's text.")
-    answer: Text | None = Field(None, description="The column with a candidate, or with the right span.")
-    label: Text | None = Field(None, description="The column that says whether the candidate is right.")
-    id: Text | None = Field(None, description="The column that rows of one question share.")
-    category: Text | None = Field(None, description="The column with the question's topic.")
-    context: Text | None = Field(None, description="The column with the passage that holds the span.")
-    start: Text | None = Field(None, description="The column with the span's offset in characters.")
+    question: Text | None = Field(default=None, description="The column with the question's text.")
+    answer: Text | None = Field(
+        default=None, description="The column with a candidate, or with the right span."
+    )
+    label: Text | None = Field(
+        default=None, description="The column that says whether the candidate is right."
+    )
+    id: Text | None = Field(default=None, description="The column that rows of one question share.")
+    category: Text | None = Field(default=None, description="The column with the question's topic.")
+    context: Text | None = Field(default=None, description="The column with the passage that holds the span.")
+    start: Text | None = Field(default=None, description="The column with the span's offset in characters.")
 
 
 class Limits(_Block):
-    train: Count | None = Field(None, description="The most training questions.")
-    dev: Count | None = Field(None, description="The most dev questions.")
-    test: Count | None = Field(None, description="The most test questions.")
+    train: Count | None = Field(default=None, description="The most training questions.")
+    dev: Count | None = Field(default=None, description="The most dev questions.")
+    test: Count | None = Field(default=None, description="The most test questions.")
 
 
 class DataSettings(_Block):
-    name: str = Field("files", description="A data set's name, or `files` for your own.")
+    name: str = Field(default="files", description="A data set's name, or `files` for your own.")
     task: Task | None = Field(
-        None,
+        default=None,
         description="For the demo and your own files. Default: `span` for .json files, else `selection`.",
     )
-    path: Text | None = Field(None, description="One file, to be split by question; or a dump's Posts.xml.")
-    train: Text | None = Field(None, description="Your training file.")
-    dev: Text | None = Field(None, description="Your dev file. Default: a tenth of the training file.")
-    test: Text | None = Field(None, description="Your test file. Default: a tenth of the training file.")
-    columns: Columns = Field(Columns(), description="Your files' column names, where they are unusual.")
+    path: Text | None = Field(
+        default=None, description="One file, to be split by question; or a dump's Posts.xml."
+    )
+    train: Text | None = Field(default=None, description="Your training file.")
+    dev: Text | None = Field(
+        default=None, description="Your dev file. Default: a tenth of the training file."
+    )
+    test: Text | None = Field(
+        default=None, description="Your test file. Default: a tenth of the training file."
+    )
+    columns: Columns = Field(
+        default=Columns(), description="Your files' column names, where they are unusual."
+    )
     limit: Count | Limits | None = Field(
-        None, description="A seeded subset: the most questions in every split, or in each by name."
+        default=None, description="A seeded subset: the most questions in every split, or in each by name."
     )
     keep: Keep = Field(
-        "answered",
+        default="answered",
         description="Which questions count: `answered` have a right candidate, `mixed` a wrong one too.",
     )
-    train_all: bool = Field(False, description="TREC-QA: train on the large, noisy TRAIN-ALL.")
-    layout: Literal["official", "mrqa"] = Field("official", description="TriviaQA: which release to read.")
-    domain: Literal["web", "wikipedia"] = Field("web", description="TriviaQA: the kind of evidence.")
-    verified: bool = Field(False, description="TriviaQA: test on the verified part of the official dev set.")
+    train_all: bool = Field(default=False, description="TREC-QA: train on the large, noisy TRAIN-ALL.")
+    layout: Literal["official", "mrqa"] = Field(
+        default="official", description="TriviaQA: which release to read."
+    )
+    domain: Literal["web", "wikipedia"] = Field(default="web", description="TriviaQA: the kind of evidence.")
+    verified: bool = Field(
+        default=False, description="TriviaQA: test on the verified part of the official dev set."
+    )
     site: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] = Field(
-        "beer", description="Stack Exchange: the site whose dump to read."
+        default="beer", description="Stack Exchange: the site whose dump to read."
     )
 
     def limit_of(self, split: str) -> int | None:
@@ -112,14 +128,8 @@ def data_settings(values: Mapping[str, Any]) -> DataSettings:
     except ValidationError as error:
         # A union reports once per member; the deepest report is about the form that the user chose.
         fault = max(error.errors(), key=lambda fault: len(fault["loc"]))
-        key = next(
-            (
-                f"{fault['loc'][0]}.{part}"
-                for part in fault["loc"][1:]
-                if f"{fault['loc'][0]}.{part}" in values
-            ),
-            fault["loc"][0],
-        )
+        block, *inner = map(str, fault["loc"])
+        key = next((f"{block}.{part}" for part in inner if f"{block}.{part}" in values), block)
         problem = fault["msg"].removeprefix("Input ").removeprefix("String ")
         raise SettingError(f"data.{key}", f"{problem}, not {fault['input']!r}") from None
 

@@ -122,7 +122,7 @@ def _member(archive: Path, names: Sequence[str]) -> Path | None:
         try:
             if archive.suffix == ".zip":
                 with zipfile.ZipFile(archive) as zipped:
-                    zipped.extractall(draft, filter(is_wanted, zipped.namelist()))
+                    zipped.extractall(draft, [name for name in zipped.namelist() if is_wanted(name)])
             else:
                 with tarfile.open(archive) as tar:
                     tar.extractall(draft, (member for member in tar if is_wanted(member.name)), filter="data")

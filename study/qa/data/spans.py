@@ -26,9 +26,8 @@ def find_span(context: str, answer: str, start: int | None) -> Span | None:
 
 
 def _fold(text: str) -> str:
-    return text.replace(
-        "İ", "I"
-    ).lower()  # the one letter whose lower case is longer, which would move offsets
+    # İ is the one letter whose lower case is longer, which would move offsets.
+    return text.replace("İ", "I").replace("\xa0", " ").lower()
 
 
 def _occurrences(context: str, answer: str) -> Iterator[Span]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import blake2b
 from typing import TypeVar
+from unicodedata import normalize
 
 from study.qa.data.records import Question
 from study.qa.data.settings import Keep
@@ -18,7 +19,7 @@ def shuffled(items: Iterable[T], salt: str, key: Callable[[T], str] = str) -> li
 
 def wording(text: str) -> str:
     """What two spellings of one question have in common."""
-    return " ".join(text.casefold().split()).rstrip("?.! ")
+    return " ".join(normalize("NFKC", text).casefold().split()).rstrip("?.! ")
 
 
 def carve(

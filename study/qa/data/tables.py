@@ -123,13 +123,15 @@ def _delimited(path: Path, header_score: Callable[[Sequence[str]], int]) -> Tabl
 
 def _unquoted_tsv(header: str, lines: Sequence[str]) -> list[tuple[int, list[str]]] | None:
     """A row per line, unless a program quoted the cells. In most TSV files a quote is plain text."""
+    if '"' in header:
+        return None
     rows = [
         (offset, line.removesuffix("\n").split("\t")) for offset, line in enumerate(lines) if line.strip()
     ]
     with_quotes = [cell for _, cells in rows for cell in cells if '"' in cell]
     if all(map(_QUOTED.fullmatch, with_quotes)):
-        # Programs quote everything, or what holds a quote or a comma. Otherwise "Dune" is someone's text.
-        by_program = '"' in header or any(re.search('[",]', cell[1:-1]) for cell in with_quotes)
+        # Programs quote what holds a quote or a comma. Otherwise "Dune" is someone's text.
+        by_program = any(re.search('[",]', cell[1:-1]) for cell in with_quotes)
         return None if by_program else rows
     width = header.count("\t") + 1
     if any(len(cells) != width for _, cells in rows):
