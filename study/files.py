@@ -94,7 +94,7 @@ def local_copy(location: str) -> Path:
         if not versions:
             raise StudyError(f"{location}: no such file or folder")
         name = Path(root).name
-        folder = cache_folder() / "remote" / digest(versions)
+        folder = cache_folder() / "remote" / digest([root, versions])
         return (
             build_once(folder, lambda draft: filesystem.get(root, str(draft / name), recursive=True)) / name
         )
