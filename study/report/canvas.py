@@ -1,20 +1,27 @@
 """A chart as SVG and PDF, in the report's one style."""
 
+import atexit
 import io
 import logging
 import re
+import string
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from math import ceil
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import matplotlib.style
 import seaborn as sns
+from fontTools import subset
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontEntry, fontManager
 from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
@@ -25,8 +32,9 @@ from study.report.wording import one_line
 WIDTH = 4.8  # inches; its type is still readable at a phone's width
 LINE = 0.19  # the height of a line of labels
 LEGEND_LETTERS = 66  # across the width
+LEAN_FONT = "DejaVu Sans Lean"
 STYLE = {
-    "font.family": "sans-serif",
+    "font.family": [LEAN_FONT, "sans-serif"],
     "font.sans-serif": ["DejaVu Sans"],
     "font.size": 9,
     "axes.titlesize": 9.5,
@@ -47,9 +55,28 @@ STYLE = {
 }
 
 
+@cache
+def _lean_font() -> None:
+    """Register DejaVu Sans's common letters as a font of their own.
+
+    Every PDF embeds a subset of its font. Cut from all of DejaVu, that takes as long as the drawing.
+    """
+    logging.getLogger("fontTools").setLevel(logging.ERROR)
+    options = subset.Options(layout_features=[], hinting=False, legacy_kern=True, notdef_outline=True)
+    options.drop_tables += ["GSUB", "GPOS", "GDEF", "MATH"]
+    subsetter, folder = subset.Subsetter(options), TemporaryDirectory()
+    subsetter.populate(text=string.printable + "δ−–·…±")
+    path = str(Path(folder.name, "lean.ttf"))
+    with subset.load_font(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), options) as font:
+        subsetter.subset(font)
+        font.save(path)
+    fontManager.ttflist.append(FontEntry(fname=path, name=LEAN_FONT, weight=400, size="scalable"))
+    atexit.register(folder.cleanup)
+
+
 @contextmanager
 def styled() -> Iterator[None]:
-    logging.getLogger("fontTools").setLevel(logging.ERROR)
+    _lean_font()
     with matplotlib.style.context(["default", sns.axes_style("whitegrid"), STYLE]), warnings.catch_warnings():
         # A browser draws the SVG's text with its own fonts, so only the PDF lacks such a letter.
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -71,7 +98,7 @@ def render(chart: Chart) -> dict[str, bytes]:
     axes.set_title(label(chart.title, 62, 1))
     # Laid out once for both formats; a figure's own layout engine would draw it twice for each.
     TightLayoutEngine(pad=0.6, rect=(0, below / figure.get_figheight(), 1, 1)).execute(figure)
-    if len(chart.title) > 40:  # from the figure's edge, where wide labels leave the axes too narrow for it
+    if len(chart.title) > 28:  # from the figure's edge, where wide labels leave the axes too narrow for it
         box = axes.get_position()
         axes.set_title(label(chart.title, 62, 1), x=(0.02 - box.x0) / box.width)
     if labels:
@@ -93,10 +120,11 @@ def _compact(svg: str) -> str:
     """Coordinates to a hundredth of a point, and no indentation."""
     svg = re.sub(r"<metadata>.*?</metadata>|<!DOCTYPE.*?>", "", svg, flags=re.DOTALL)
     svg = re.sub(r"<(?:path|use|text|rect) [^>]*>", lambda tag: re.sub(r"(\.\d\d)\d+", r"\1", tag[0]), svg)
+    svg = svg.replace(f"'{LEAN_FONT}', ", "")
     return re.sub(r"\s*\n\s*", " ", svg).replace("> <", "><")
 
 
-def label(text: str, width: int = 26, lines: int = 2) -> str:
+def label(text: str, width: int = 32, lines: int = 2) -> str:
     """Text that fits. It loses its middle, because long names tend to differ at their ends."""
     text, room = one_line(text), width * lines
     if len(text) > room:
@@ -107,9 +135,12 @@ def label(text: str, width: int = 26, lines: int = 2) -> str:
     )
 
 
+def row_height(names: Sequence[str]) -> float:
+    return 0.07 + 0.16 * max(label(name).count("\n") + 1 for name in names)
+
+
 def rows_height(names: Sequence[str]) -> float:
-    lines = max(label(name).count("\n") + 1 for name in names)
-    return 0.85 + max(len(names), 2) * (0.07 + LINE * lines * 0.85)
+    return 0.85 + max(len(names), 2) * row_height(names)
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:

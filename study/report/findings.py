@@ -47,7 +47,7 @@ def _group(view: View, group: str) -> Iterator[Cell]:
             yield Cell(f"{sizes} {verbs[len(found) > 1]} the baseline.", lead, verdict)
     if equal := [gain for gain in gains if gain.verdict == "equivalent"]:
         margin = max(view.home(gain.variant).manifest.margin or 0 for gain in equal)
-        text = f"For {_names(equal)}, the whole 95% interval lies within ±{margin:g} {view.label} of the baseline."
+        text = f"The 95% interval of {_names(equal)} is within ±{margin:g} {view.label} of the baseline."
         yield Cell(text, "Equivalent", "equivalent")
 
     if same := [gain for gain in gains if identical(gain)]:
@@ -58,9 +58,9 @@ def _group(view: View, group: str) -> Iterator[Cell]:
     unsettled = [gain for gain in gains if gain.verdict == "no evidence" and not identical(gain)]
     if undecided := [gain for gain in unsettled if isfinite(gain.p)]:
         yield Cell(
-            f"There is no evidence either way for {_names(undecided)}. It would have taken a true difference of "
-            f"{_span(view, [gain.detectable for gain in undecided])} {view.label} to be found with {POWER:.0%} "
-            "power, so smaller effects may exist.",
+            f"There is no evidence either way for {_names(undecided)}. This study would detect a true "
+            f"difference in {view.label} of {_span(view, [gain.detectable for gain in undecided])} "
+            f"({POWER:.0%} power); smaller ones may exist.",
             "Undecided",
         )
         yield Cell(" ".join(_remedies(view, undecided)), "To settle it")
@@ -120,8 +120,8 @@ def _remedies(view: View, gains: Sequence[Gain]) -> Iterator[str]:
         yield f"If the differences seen are real, more seeds would settle {names}."
     if limited := [gain for gain, _ in needs if abs(gain.diff) <= gain.detectable_floor > 0]:
         yield (
-            f"Only more {examples} would settle {_names(limited)}: even with endless seeds, these {view.noun}s "
-            f"resolve no less than {_span(view, [gain.detectable_floor for gain in limited])}."
+            f"Only more {examples} would settle {_names(limited)}: the difference seen is below the "
+            f"{_span(view, [gain.detectable_floor for gain in limited])} that endless seeds could detect."
         )
     if far := [gain for gain, seeds in needs if seeds > MANY_SEEDS and gain not in limited]:
         yield f"The difference seen for {_names(far)} would take over {MANY_SEEDS} seeds to confirm."
@@ -136,7 +136,7 @@ def _family(view: View, gain: Gain) -> int:
 
 
 def seeds_needed(gain: Gain, tests: int) -> float:
-    """The seeds that would find the observed difference with POWER: a normal estimate, with Guenther's term for t."""
+    """The seeds that would find the observed difference: a normal estimate, with Guenther's term for t."""
     critical = NormalDist().inv_cdf(1 - ALPHA / tests / 2)
     floor = gain.detectable_floor if isfinite(gain.detectable_floor) else 0
     if abs(gain.diff) <= floor:

@@ -65,7 +65,8 @@ def _main_table(view: View, groups: Sequence[str]) -> Table:
             yield from (Cell(write(spent[key]) if spent else "") for key, (_, write) in costs.items())
 
     notes = [
-        f"Mean ± standard deviation over seeds, on {view.split} at the best dev epoch{'; lower is better' * (view.sign < 0)}.",
+        f"Mean ± standard deviation over seeds, on {view.split} at the best dev epoch.",
+        "Lower is better." * (view.sign < 0),
         "δ = 100 × (variant − baseline) / |variant|.",
         "p is corrected by Holm's method within each",
         "study and group;" if len(view.studies) > 1 else "group;",
@@ -103,7 +104,7 @@ def _overview(view: View, groups: Sequence[str], metrics: Sequence[str]) -> Tabl
     columns = [Column(title, over=group) for group in groups for metric in metrics for title in _pair(metric)]
     lower = [metric_name(metric) for metric in metrics if view.modes[metric] == "min"]
     note = (
-        "Means over seeds, and δ in percent. * marks a difference from the baseline (Holm p < 0.05 within that "
+        "Means over seeds, and δ in percent. * marks a difference from the baseline (Holm p < 0.05 in that "
         "column) and ≈ an equivalent score. Looking across many metrics raises the odds of a chance mark."
     )
     note += f" Lower is better for {wording.listing(lower)}." if lower else ""
@@ -140,12 +141,14 @@ def _paper_table(view: View) -> Iterator[Table]:
     if not metrics:
         return
     groups, base = view.groups[:4], view.paper.get(view.baseline, {})
-    columns = [Column(title, over="As printed in the paper") for metric in metrics for title in _pair(metric)]
+    columns = [Column(title, over="Quoted from the paper") for metric in metrics for title in _pair(metric)]
     columns += [
         Column(title, over=f"Measured here: {g}" if g else "Measured here")
         for g in groups
         for title in _pair(view.metric)
     ]
+    figures = [score for scores in view.paper.values() for score in scores.values()]
+    quoted = wording.Scale(max(len(setting(score).partition(".")[2]) for score in figures))
     rows = []
     for label in unique([*(name for name in view.variants if name in view.paper), *view.paper]):
         row = [view.name_cell(label)]
@@ -153,7 +156,7 @@ def _paper_table(view: View) -> Iterator[Table]:
             score = view.paper[label].get(metric, nan)
             change = percent(delta(score - base.get(metric, nan), score))
             row += [
-                Cell(setting(score), tone="paper"),
+                Cell(quoted(score), tone="paper"),
                 Cell("base" if label == view.baseline else change, tone="paper"),
             ]
         for gain in (view.gain(group, label) for group in groups):
@@ -194,9 +197,7 @@ def _changes(view: View) -> Iterator[Table]:
                 [name, Cell(key, where, "code"), Cell(old, tone="code quiet"), Cell(new, tone="code")]
             )
     if rows:
-        columns = [
-            Column(title, "name") for title in ("Variant", "Setting", "Baseline's value", "Variant's value")
-        ]
+        columns = [Column(title, "name") for title in ("Variant", "Setting", "From", "To")]
         note = "Tuned settings are listed under Search." * bool(searched)
         yield Table(
             "changes", "What each variant changes", columns, [("", rows)], note, folded=len(rows) > 24

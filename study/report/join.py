@@ -11,7 +11,7 @@ Runs = frozenset[str]
 
 
 def families(studies: Sequence[Tables]) -> list[list[Tables]]:
-    """The studies that are linked by a baseline's runs, in the order given, each under its family's labels."""
+    """The studies that a baseline's runs link, in the order given, each under its family's labels."""
     baselines = [
         {(study.manifest.split, runs) for runs in _baselines(study).values() if runs} for study in studies
     ]

@@ -6,6 +6,7 @@ from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,7 +16,7 @@ from pydantic import BaseModel, ValidationError
 from study.errors import StudyError
 from study.files import digest
 from study.report import canvas, curves, exports, findings, questions, record, score_charts
-from study.report.blocks import Block, Chart, Gallery, Section, Table, Text
+from study.report.blocks import Block, Chart, Column, Gallery, Section, Table, Text
 from study.report.gain_tables import gain_tables
 from study.report.join import families
 from study.report.search import search_blocks
@@ -128,7 +129,6 @@ def _sections(view: View) -> list[Section]:
     figures = [
         curves.sweep_charts(view),
         score_charts.gain_charts(view),
-        score_charts.seed_charts(view),
         *curves.learning_curves(view),
         score_charts.cost_charts(view),
     ]
@@ -192,6 +192,15 @@ def _write_index(reports: Path) -> None:
     folder.write("index.html", _template("index.html").render(name="Reports", entries=entries).encode())
 
 
+def _column_styles(columns: Sequence[Column]) -> list[str]:
+    """Each column's CSS classes. A gap sets off the first one under a new heading."""
+    gaps = [False, *(left.over != right.over for left, right in pairwise(columns))]
+    return [
+        f"{column.kind.replace('number', '')}{' gap' * gap}".strip()
+        for column, gap in zip(columns, gaps, strict=True)
+    ]
+
+
 @cache
 def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
@@ -202,6 +211,9 @@ def _template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        generator=GENERATOR, spans=exports.spans, kind=lambda block: type(block).__name__
+        generator=GENERATOR,
+        column_styles=_column_styles,
+        spans=exports.spans,
+        kind=lambda block: type(block).__name__,
     )
     return environment.get_template(name)

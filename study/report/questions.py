@@ -45,8 +45,8 @@ def question_blocks(view: View) -> Iterator[Block]:
             ])  # fmt: skip
         columns = [Column("Question", "prose"), *map(Column, ("Baseline", "Variant", "Difference"))]
         note = (
-            f"{view.label} per question, averaged over seeds, for up to {VARIANTS} variants furthest from the baseline. "
-            "Extremes are partly luck: read them for ideas, not as evidence."
+            f"{view.label} per question, averaged over seeds, for up to {VARIANTS} variants furthest from "
+            "the baseline. Extremes are partly luck: read them for ideas, not as evidence."
         )
         title, folded = titled("Most helped and most hurt", group), group != view.groups[0]
         yield Table(
@@ -98,14 +98,10 @@ def case_blocks(view: View) -> Iterator[Block]:
         subject = titled(variant, group)
         if view.show_text:
             lines = [Cell(case["question"], "Question")]
-            for key, lead in (
-                ("question_neighbours", "Nearest question"),
-                ("answer_neighbours", "Nearest answer"),
-            ):
-                lines += [
-                    Cell(text, f"{lead} {n}") for n, text in enumerate((case.get(key) or [])[:NEIGHBOURS], 1)
-                ]
-            yield Text(f"The question and its pool neighbours · {subject}", lines)
+            for side in ("question", "answer"):
+                nearest = (case.get(f"{side}_neighbours") or [])[:NEIGHBOURS]
+                lines += [Cell(text, "" if n else f"Nearest {side}s") for n, text in enumerate(nearest)]
+            yield Text(f"The question{' and its pools' * (len(lines) > 1)} · {subject}", lines)
         yield _ranking(view, case, group, subject)
         if len(cases) > 1:
             yield _variant_ranks(

@@ -13,24 +13,31 @@ from study.report.blocks import Chart, Gallery, chunks
 from study.report.canvas import titled
 from study.report.view import COLOURS, GREY, INK, Gain, View
 
-ROWS = 40  # of one panel, so that it fits a printed page
+TALLEST = 7.5  # inches of rows in one panel, so that it fits a printed page
 
 
 def gain_charts(view: View) -> Gallery:
-    charts = [
-        Chart(
-            f"gains-{group}",
-            titled(f"Gain over {view.baseline}", group),
-            partial(_draw_gains, view, gains),
-            canvas.rows_height([gain.variant for gain in gains]),
-        )
-        for group in view.drawn_groups
-        for gains in chunks([g for g in view.scored(group, view.variants[1:]) if isfinite(g.diff)], ROWS)
-    ]
-    note = "Bars are 95% intervals. A filled mark has a verdict; a hollow one has no evidence either way."
-    if any(manifest.margin for manifest in view.manifests):
-        note += " The shaded band is the margin of equivalence."
-    return Gallery("Gains", note, charts)
+    """Each group's gains beside its seeds."""
+    charts = []
+    for group in view.drawn_groups:
+        for some in chunks(
+            view.scored(group, view.variants), int(TALLEST / canvas.row_height(view.variants))
+        ):
+            gains = [gain for gain in some if gain.variant != view.baseline and isfinite(gain.diff)]
+            seeds = [*some, *view.scored(group, view.references)]
+            height = canvas.rows_height([gain.variant for gain in seeds])
+            if gains:
+                title = titled(f"Gain over {canvas.label(view.baseline, 36, 1)}", group)
+                charts.append(Chart(f"gains-{group}", title, partial(_draw_gains, view, gains), height))
+            title = titled("Every seed", group)
+            charts.append(Chart(f"seeds-{group}", title, partial(_draw_seeds, view, seeds), height))
+    note = "A dot per finished seed and a bar at their mean; the dotted line is the baseline's."
+    note += " Grey bars are untrained references." * bool(view.references)
+    if len(view.variants) == 1:
+        return Gallery("Every seed's score", note, charts)
+    band = " The shaded band is the margin of equivalence." * any(m.margin for m in view.manifests)
+    note = f"Gains have 95% intervals; a hollow mark means no evidence either way.{band} Seeds: a{note[1:]}"
+    return Gallery("Gains and every seed's score", note, charts)
 
 
 def _draw_gains(view: View, gains: Sequence[Gain], axes: Axes) -> None:
@@ -63,28 +70,11 @@ def _draw_gains(view: View, gains: Sequence[Gain], axes: Axes) -> None:
     axes.set_xlabel(canvas.label(f"{unit}, {'right' if view.sign > 0 else 'left'} is better", 44))
 
 
-def seed_charts(view: View) -> Gallery:
-    charts = []
-    for group in view.drawn_groups if f"{view.split}_{view.metric}" in view.done else []:
-        for some in chunks(view.scored(group, view.variants), ROWS):
-            gains = [*some, *view.scored(group, view.references)]
-            height = canvas.rows_height([gain.variant for gain in gains])
-            charts.append(
-                Chart(
-                    f"seeds-{group}", titled("Every seed", group), partial(_draw_seeds, view, gains), height
-                )
-            )
-    note = "A dot per finished seed and a bar at their mean. The dotted line is the baseline's mean."
-    return Gallery(
-        "Every seed's score", note + " Grey rows are untrained references." * bool(view.references), charts
-    )
-
-
 def _draw_seeds(view: View, gains: Sequence[Gain], axes: Axes) -> None:
     group, score = gains[0].group, f"{view.split}_{view.metric}"
     rows = {gain.variant: row for row, gain in enumerate(gains)}
     runs = view.done[(view.done["group"] == group) & view.done["variant"].isin(rows)]
-    if len(runs):
+    if len(runs) and score in runs:
         # Seeds are fanned out in order, so that equal scores stay visible.
         by_variant = runs.groupby("variant")["seed"]
         fan = (by_variant.rank() - 0.5) / by_variant.transform("size") - 0.5
@@ -104,8 +94,8 @@ def _draw_seeds(view: View, gains: Sequence[Gain], axes: Axes) -> None:
 
 def cost_charts(view: View) -> Gallery:
     note = (
-        "Mean time of a run, and mean score ± standard deviation over seeds. The line joins the variants that no "
-        "faster one beats. Times depend on what else the machine was doing."
+        "Mean time of a run, and mean score ± standard deviation over seeds. The line joins the variants "
+        "that no faster one beats. Times depend on what else the machine was doing."
     )
     return Gallery("Score against cost", note, list(_cost_charts(view)))
 

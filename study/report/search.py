@@ -26,7 +26,9 @@ def search_blocks(view: View) -> Iterator[Block]:
     if not view.searches:
         return
     yield _winners(view)
-    yield Text("Winners on the edge of their range", list(_edges(view)))
+    yield Text(
+        "Winners on the edge of their range, where a better value may lie beyond it", list(_edges(view))
+    )
     progress, importance, slices = [], [], []
     for group in view.drawn_groups:
         for searches in chunks([search for search in view.searches if search.group == group], DRAWN_SEARCHES)[
@@ -51,10 +53,12 @@ def search_blocks(view: View) -> Iterator[Block]:
             for key, dimension in {k: d for search in searches for k, d in search.space.items()}.items():
                 if key in trials and trials[key].notna().any():
                     draw = partial(_draw_slice, view, trials[trials[key].notna()], searches, key, dimension)
-                    slices.append(Chart(f"slice-{key}-{group}", titled(key, group), draw, 2.2, legend))
+                    slices.append(
+                        Chart(f"slice-{key}-{group}", titled(f"Trials by {key}", group), draw, 2.2, legend)
+                    )
     note = (
-        f"The best dev {view.label} among completed trials, and each setting's estimated share of the variation "
-        "between trials. With few trials, the shares are rough."
+        f"The best dev {view.label} among completed trials, and each setting's estimated share of the "
+        "variation between trials. With few trials, the shares are rough."
     )
     yield Gallery("Progress and importance", note, progress + importance)
     note = "Each trial's best dev epoch. A cross is a trial that was stopped early; a ring marks the winner."
@@ -93,8 +97,8 @@ def _winners(view: View) -> Table:
     columns = [Column("Variant", "name"), Column("Trials"), Column(f"Dev {view.label}")]
     columns += [Column(key.rpartition(".")[2], over=key.rpartition(".")[0]) for key in keys]
     note = (
-        "A winner's dev score is the best of many, so it is optimistic. The gain table comes from fresh seeds; its "
-        "intervals hold for these settings and leave out the search's own luck."
+        "A winner's dev score is the best of many, so it is optimistic. The gain table comes from fresh "
+        "seeds; its intervals hold for these settings and leave out the search's own luck."
     )
     if any(search.shared for search in view.searches) and len(view.variants) > 1:
         note += " Only the baseline was tuned and the variants took its settings, which favours the baseline."
@@ -117,13 +121,13 @@ def edge(value: Any, dimension: Dimension) -> str:
 def _edges(view: View) -> Iterator[Cell]:
     for search in view.searches:
         remarks = [
-            f"{key} = {setting(search.best[key])} is at the {end} end of {setting(min(d.values))} to {setting(max(d.values))}"
+            f"{key} = {setting(search.best[key])} is at the {end} end of "
+            f"{setting(min(d.values))} to {setting(max(d.values))}"
             for key, d in search.space.items()
             if (end := edge(search.best.get(key), d))
         ]
         if remarks:
-            advice = "Where a range can be widened, a better value may lie beyond it."
-            yield Cell(f"{'; '.join(remarks)}. {advice}", titled(search.variant, search.group))
+            yield Cell(f"{'; '.join(remarks)}.", titled(search.variant, search.group))
 
 
 def _draw_progress(view: View, trials: pd.DataFrame, axes: Axes) -> None:
@@ -185,6 +189,7 @@ def _draw_slice(
             axes.scatter(places[chosen], values[chosen], c=colours[chosen], **style)
     won = (trials["number"] == trials["variant"].map({s.variant: s.winner for s in searches})).to_numpy()
     axes.scatter(places[won], values[won], s=100, facecolors="none", edgecolors=colours[won], lw=1.2)
+    axes.margins(y=0.1)
     if dimension.kind == "choice":
         canvas.categories(axes, names)
     elif dimension.kind == "log" and places.min() > 0:
