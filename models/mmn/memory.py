@@ -1,5 +1,7 @@
 """Top-k pooling, memory refinement and mnemonic matching (Eq. 1, 8-15).
 
+Inside this module the batch comes last, (m, n, B): sums over rows and over columns then both run along
+contiguous memory, and a step's weights apply to the whole batch in one matrix product.
 Padded cells of a memory hold arbitrary finite values. Whatever sums over tokens masks them.
 """
 
@@ -7,7 +9,6 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ..inputs import Batch
 from ..layers import exclusion
@@ -19,8 +20,8 @@ Update = Callable[[Tensor, int], Tensor]  # a memory and the hop's number, to th
 
 def top_k(S: Tensor, rows: Tensor, k: int) -> Tensor:
     """Eq. 8-9: the largest of each column's real rows, then zeros."""
-    k = min(k, S.shape[1])
-    return torch.where(rows[:, :k, None], (S + exclusion(rows)[:, :, None]).topk(k, 1).values, 0.0)
+    k = min(k, len(S))
+    return torch.where(rows[:k, None], (S + exclusion(rows)[:, None]).topk(k, 0).values, 0.0)
 
 
 class Step(nn.Module):
@@ -34,28 +35,33 @@ class Step(nn.Module):
             self.w_p, self.w_a, self.b_a = weight(settings.hops, k), weight(columns), bias(settings)
 
     def attention(self, S: Tensor, rows: Tensor, columns: Tensor) -> Update:
-        """Eq. 13-14: the weight α of each row, (B, 1, m)."""
+        """Eq. 13-14: the weight α of each row, (m, 1, B)."""
         if self.k is None:
-            uniform = (rows.to(S.dtype) / rows.sum(1, keepdim=True))[:, None]
+            uniform = (rows.to(S.dtype) / rows.sum(0))[:, None]
             return lambda M, hop: uniform
-        w_a = (self.w_a[: S.shape[2]] * columns)[:, None]  # (B, 1, n)
-        pooled = (top_k(S, rows, self.k) * w_a).sum(2)  # P w_a: (B, k)
-        shifts = (self.w_p[:, : pooled.shape[1]] @ pooled.T + self.b_a)[:, :, None, None].unbind()
+        w_a = self.w_a[: len(columns), None] * columns  # (n, B)
+        pooled = (top_k(S, rows, self.k) * w_a).sum(1)  # P w_a: (k, B)
+        shifts = (self.w_p[:, : len(pooled)] @ pooled + self.b_a).unbind()
         padding = exclusion(rows)[:, None]
-        return lambda M, hop: (torch.baddbmm(shifts[hop], w_a, M.mT).tanh() + padding).softmax(2)
+        return lambda M, hop: (((M * w_a).sum(1, keepdim=True) + shifts[hop]).tanh() + padding).softmax(0)
 
     def forward(self, S: Tensor, M_0: Tensor, y: Tensor, rows: Tensor, columns: Tensor) -> Update:
-        """Do once what the hops share. `y` is Y w_y, (B, 1, n)."""
-        size, m, n = S.shape
-        W, b = self.W[:m].expand(size, m, 4), self.b[:m, :n]
+        """Do once what the hops share. `y` is Y w_y, (n, B); the masks are (m, B) and (n, B)."""
+        m, n, _ = S.shape
+        W, b = self.W[:m], self.b[:m, :n, None]
         attend = self.attention(S, rows, columns)
 
         def update(M: Tensor, hop: int) -> Tensor:
             alpha = attend(M, hop)
+            weighted = alpha * M
             # Eq. 11-12, each feature summed over the rows before the four are stacked.
-            features = [M, (M - y).abs(), M * M_0, (M - M_0).abs()]
-            mean, *others = (torch.bmm(alpha, feature) for feature in features)
-            return torch.baddbmm(b, W, torch.cat([mean * y, *others], 1)).relu_()  # Eq. 10
+            context = [
+                weighted.sum(0) * y,
+                (alpha * (M - y).abs()).sum(0),
+                (weighted * M_0).sum(0),
+                (alpha * (M - M_0).abs()).sum(0),
+            ]
+            return ((W @ torch.stack(context).flatten(1)).view_as(S) + b).relu_()  # Eq. 10
 
         return update
 
@@ -76,28 +82,30 @@ class Memory(nn.Module):
 
     def updates(self, batch: Batch, S: Tensor, M_0: Tensor) -> list[Update]:
         """The steps of one hop."""
-        _, m, n = S.shape
-        rows, columns = batch.question.mask.index_select(0, batch.owner), batch.answer.mask
+        m, n, _ = S.shape
+        rows = batch.question.mask.T.index_select(1, batch.owner)
+        columns = batch.answer.mask.T.contiguous()
         updates = []
         if self.settings.refine == "direct":
-            W, b, real = self.W[:n, :n], self.b[:m, :n], columns[:, None].to(S.dtype)
-            updates.append(lambda M, hop: F.relu((torch.addcmul(S, M, M_0) * real) @ W + b))
+            W, b, real = self.W[:n, :n].T, self.b[:m, :n, None], columns.to(S.dtype)
+            updates.append(lambda M, hop: (W @ (torch.addcmul(S, M, M_0) * real) + b).relu_())
         if self.settings.steps("rows"):
-            y = batch.answer.vectors @ self.rows.w_y
-            updates.append(self.rows(S, M_0, y[:, None], rows, columns))
+            y = (batch.answer.vectors @ self.rows.w_y).T.contiguous()
+            updates.append(self.rows(S, M_0, y, rows, columns))
         if self.settings.steps("columns"):
-            x = (batch.question.vectors @ self.columns.w_y).index_select(0, batch.owner)
-            mirrored = self.columns(S.mT, M_0.mT, x[:, None], columns, rows)
-            updates.append(lambda M, hop: mirrored(M.mT, hop).mT)
+            x = (batch.question.vectors @ self.columns.w_y).T.index_select(1, batch.owner)
+            mirrored = self.columns(S.transpose(0, 1), M_0.transpose(0, 1), x, columns, rows)
+            updates.append(lambda M, hop: mirrored(M.transpose(0, 1), hop).transpose(0, 1))
         return updates
 
     def forward(self, batch: Batch, S: Tensor, M_0: Tensor) -> list[Tensor]:
-        """M_0 .. M_T, each (B, m, n)."""
-        updates, memories, M = self.updates(batch, S, M_0), [M_0], M_0
+        """M_0 .. M_T. They are (B, m, n), as are the arguments."""
+        S, M = (matrix.permute(1, 2, 0).contiguous() for matrix in (S, M_0))
+        updates, memories = self.updates(batch, S, M), [M_0]
         for hop in range(self.settings.hops):
             for update in updates:
                 M = update(M, hop)
-            memories.append(M)
+            memories.append(M.permute(2, 0, 1))
         return memories
 
     def match(self, M: Tensor, S: Tensor) -> Tensor:

@@ -1,0 +1,73 @@
+import gzip
+
+import numpy as np
+import pytest
+
+from study.errors import StudyError
+from study.qa.encoders import ENCODERS
+
+CLEAN = "cat 1 2 3\ndog 0 -1 0.5\nmat 4 4 1\n"
+
+
+def from_file(path, content, **values):
+    path.write_bytes(content)
+    return ENCODERS["file"]("file", path=str(path), **values)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("glove.txt", CLEAN.encode()),
+        ("word2vec.vec", f"3 3\n{CLEAN}".replace("\n", " \n").encode()),
+        ("windows.txt", f"\ufeff{CLEAN}\n".replace("\n", "\r\n").encode()),
+        ("tabs.tsv", CLEAN.replace(" ", "\t").encode()),
+        ("cased.txt", f"Cat 9 9 9\n{CLEAN}CAT 8 8 8\n".replace("dog", "Dog").encode()),
+        ("glove.txt.gz", gzip.compress(CLEAN.encode())),
+    ],
+)
+def test_vector_files_as_people_save_them(tmp_path, name, content):
+    vectors = from_file(tmp_path / name, content, normalize=False).vectors(["dog", "cat", "unseen"])
+    assert vectors[:2].tolist() == [[0, -1, 0.5], [1, 2, 3]]
+    assert 0 < abs(vectors[2]).max() <= 0.3
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"cat 1 2\ndog 1\n", "line 2: expected a word and 2 numbers"),
+        (b"cat 1 x\n", "line 1"),
+        (b"cat 1 nan\n", "line 1"),
+        (b"2 3\ncat \xff\xfe\x80", "UTF-8 text"),
+        (b"", "none of the data's words"),
+    ],
+)
+def test_a_bad_vector_file_is_named(tmp_path, content, message):
+    with pytest.raises(StudyError, match=f"bad.txt.*{message}"):
+        from_file(tmp_path / "bad.txt", content).vectors(["cat"])
+
+
+def test_narrowing_keeps_the_principal_components(tmp_path):
+    table = np.random.default_rng(0).normal(size=(50, 6)) * np.arange(1, 7) + 3
+    text = "".join(f"w{i} {' '.join(map(str, row))}\n" for i, row in enumerate(table))
+    vectors = from_file(tmp_path / "v.txt", text.encode(), dim=2).vectors([f"w{i}" for i in range(50)])
+    left, values, _ = np.linalg.svd(table - table.mean(0))
+    expected = left[:, :2] * values[:2]
+    np.testing.assert_allclose(
+        abs(vectors), abs(expected) / np.linalg.norm(expected, axis=1).mean(), atol=1e-4
+    )
+
+
+def test_a_random_vector_depends_on_its_word_alone():
+    encoder = ENCODERS["random"]("random")
+    cat, dog = encoder.vectors(["cat", "dog"])
+    assert np.array_equal(encoder.vectors(["mat", "dog"])[1], dog)
+    assert abs(cat @ dog) < 0.4
+
+
+@pytest.mark.parametrize("name", ["minilm-table", "glove.6B.50d"])
+def test_pretrained_vectors_know_related_words(real_data, name):
+    encoder = ENCODERS[name](name)
+    (tokens,) = encoder.tokenize(["King, queen carburetor"])
+    king, _, queen, other = encoder.vectors(tokens)[:4]
+    assert tokens[:3] == ["king", ",", "queen"]
+    assert king @ queen > king @ other + 0.2

@@ -1,0 +1,53 @@
+"""Two real gloo workers against one."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from torch import distributed
+
+from study.qa.fit import build_task
+from study.qa.loop import gradient
+from study.qa.trainable import qa
+from tests.qa.runs import SMALL, context_for, resolved
+
+
+def observe(folder, **placement):
+    seen = {}
+    for loss in ("listwise", "pointwise"):
+        settings = resolved(SMALL, {"train.loss": loss, "train.dropout": 0, "train.optimizer": "sgd"})
+        context = context_for(settings, folder, **placement)
+        task = build_task(settings, 0, context)
+        for size in (5, 1):  # shared unevenly, and leaving one worker nothing
+            mean, flat = gradient(task, list(task.model.parameters()), np.arange(size), context)
+            seen[f"{loss} {size}"] = [mean.item(), *flat.tolist()]
+    seen["scores"] = task.scores("dev").tolist()
+    *epochs, closing = qa.fit(settings, 0, context)
+    return seen | {"losses": [epoch["train"]["loss"] for epoch in epochs], "test": closing["test"]["map"]}
+
+
+def work(folder, rank):
+    distributed.init_process_group("gloo", (folder / "store").as_uri(), rank=rank, world_size=2)
+    (folder / f"{rank}.json").write_text(json.dumps(observe(folder, rank=rank, world_size=2)))
+    distributed.destroy_process_group()
+
+
+def test_two_workers_equal_one(tmp_path):
+    alone = observe(tmp_path / "alone")
+    script = f"import pathlib, sys, {__name__} as t; t.work(pathlib.Path(sys.argv[1]), int(sys.argv[2]))"
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    workers = [
+        subprocess.Popen([sys.executable, "-c", script, tmp_path, rank], env=environment) for rank in "01"
+    ]
+    try:
+        assert [worker.wait(180) for worker in workers] == [0, 0]
+    finally:
+        for worker in workers:
+            worker.kill()
+    first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in "01")
+    assert first == second
+    for name, values in alone.items():
+        assert first[name] == pytest.approx(values, abs=1e-5), name
