@@ -13,6 +13,7 @@ from functools import cache
 from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import matplotlib.style
 import seaborn as sns
@@ -167,7 +168,7 @@ def categories(axes: Axes, names: Sequence[str], shift: float = 0) -> None:
     """Label the places 0, 1, ... along the x axis, slanted where they would collide."""
     step = ceil(len(names) / 20)
     shown = [label(name, 20, 1) for name in names[::step]]
-    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     crowded = (max(map(len, shown)) + 1) * len(shown) > 52
     axes.set_xticks(
         [place + shift for place in range(0, len(names), step)], shown, **(slant if crowded else {})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import product
 from math import ceil
 from typing import Any
 
@@ -23,67 +24,49 @@ BAND = "Lines are means over the seeds that reached each epoch; bands span those
 
 
 def learning_curves(view: View) -> Iterator[Gallery]:
-    epochs = (
-        view.epochs.merge(view.done[["run_id", "group", "variant"]])
-        if len(view.epochs) and len(view.done)
-        else None
-    )
-    if epochs is None or epochs["epoch"].max() < 2:
+    if view.epochs.empty or view.done.empty or view.epochs["epoch"].max() < 2:
         return
+    epochs = view.epochs.merge(view.done[["run_id", "group", "variant"]])
     optimizers = {
         arm: setting(value)
         for arm, settings in view.settings.items()
         for key, value in settings.items()
         if key.rpartition(".")[2] == "optimizer"
     }
-    by_optimizer = len(set(optimizers.values())) > 1 and "train_loss" in epochs
-    columns = unique([f"dev_{view.metric}", f"train_{view.metric}", "train_loss", "dev_loss"])
-    columns = [
-        column for column in columns if column in epochs and not (by_optimizer and column == "train_loss")
-    ]
-    yield _gallery(view, "Learning curves", epochs, columns, {})
-    if by_optimizer:
+    if len(set(optimizers.values())) > 1:
+        yield _gallery(view, "Learning curves", epochs, ["dev_{}", "train_{}", "dev_loss"], {})
         yield _gallery(view, "Loss by optimizer", epochs, ["train_loss"], optimizers)
+    else:
+        yield _gallery(view, "Learning curves", epochs, ["dev_{}", "train_{}", "train_loss", "dev_loss"], {})
 
 
 def _gallery(
-    view: View,
-    title: str,
-    epochs: pd.DataFrame,
-    columns: list[str],
-    optimizers: Mapping[tuple[str, str], str],
+    view: View, title: str, epochs: pd.DataFrame, wanted: list[str], optimizers: Mapping[tuple[str, str], str]
 ) -> Gallery:
-    # One round of colours to a panel, each with the baseline. A sweep of hundreds gets its first panels only.
+    """A panel per group, round of colours and wanted column, where {} stands for the group's metric."""
     rounds = chunks(view.variants[1:], len(COLOURS)) or [[]]
-    shown = rounds[: max(PANELS // len(view.drawn_groups) // max(len(columns), 1), 1)]
-    charts = []
+    charts, cut = [], ""
     for group in view.drawn_groups:
         own = epochs[epochs["group"] == group]
-        for variants in shown:
-            for column in columns:
-                values = own.loc[
-                    own["variant"].isin([view.baseline, *variants]) & np.isfinite(own[column].astype(float))
-                ]
-                if values.empty:
-                    continue
-                curves = values.groupby(["variant", "epoch"])[column].agg(["mean", "min", "max"])
-                names = [name for name in (view.baseline, *variants) if name in curves.index]
-                legend = [
-                    (_with_optimizer(name, optimizers.get((group, name), "")), view.looks[name])
-                    for name in names
-                ]
-                split, _, metric = column.partition("_")
-                subject = f"{split} {metric_name(metric)}"
-                heading = titled(
-                    "Loss by optimizer" if optimizers else subject[0].upper() + subject[1:], group
-                )
-                slug = f"{'loss-by-optimizer' if optimizers else column}-{group}"
-                charts.append(
-                    Chart(slug, heading, partial(_draw_curves, view, curves, names, subject), 2.5, legend)
-                )
-    cut = f" The first {1 + len(shown) * len(COLOURS)} variants are drawn; epochs.parquet has all." * (
-        shown != rounds
-    )
+        columns = [
+            column for column in unique(c.format(view.metric[group].name) for c in wanted) if column in own
+        ]
+        most = max(PANELS // len(view.drawn_groups) // max(len(columns), 1), 1)
+        if len(rounds) > most:
+            cut = f" The first {1 + most * len(COLOURS)} variants are drawn; epochs.parquet has all."
+        for variants, column in product(rounds[:most], columns):
+            names = [view.baseline, *variants]
+            values = own[own["variant"].isin(names) & np.isfinite(own[column].astype(float))]
+            if values.empty:
+                continue
+            curves = values.groupby(["variant", "epoch"])[column].agg(["mean", "min", "max"])
+            names = [name for name in names if name in curves.index]
+            legend = [(_with_optimizer(n, optimizers.get((group, n), "")), view.looks[n]) for n in names]
+            split, _, metric = column.partition("_")
+            subject = f"{split} {metric_name(metric)}"
+            heading = titled(title if optimizers else subject[0].upper() + subject[1:], group)
+            draw = partial(_draw_curves, view, curves, names, subject)
+            charts.append(Chart(heading, heading, draw, 2.5, legend))
     return Gallery(title, BAND + cut, charts)
 
 
@@ -105,7 +88,7 @@ def _draw_curves(view: View, curves: pd.DataFrame, names: Sequence[str], subject
             color=look.colour,
             marker=look.marker,
             ms=3.5,
-            markevery=ceil(len(curve) / 12),
+            markevery=ceil(len(curve) / 7),
         )
     if 0 < 50 * curves["min"].min() < curves["max"].max():
         canvas.logarithmic(axes, "y")
@@ -119,18 +102,22 @@ def sweep_charts(view: View) -> Gallery:
         sweep = {key: values for key, values in manifest.sweep.items() if len(values) > 1}
         swept = [name for name, overrides in manifest.variants.items() if sweep.keys() <= overrides.keys()]
         for group in view.drawn_groups if sweep else []:
+            metric = view.metric[group]
             points = [(manifest.variants[gain.variant], gain) for gain in view.scored(group, swept)]
             for key in sweep if points else []:
                 draw = partial(_draw_sweep, view, key, sweep[key], points)
                 charts.append(
-                    Chart(f"sweep-{key}-{group}", titled(f"{view.label} against {key}", group), draw)
+                    Chart(f"sweep-{key}-{group}", titled(f"{metric.label} against {key}", group), draw)
                 )
             if len(sweep) > 1 and points:
                 height = min(1.3 + 0.32 * len(next(iter(sweep.values()))), 6)
                 draw = partial(_draw_grid, view, sweep, points)
                 charts.append(
                     Chart(
-                        f"sweep-grid-{group}", titled(f"Mean {view.split} {view.label}", group), draw, height
+                        f"sweep-grid-{group}",
+                        titled(f"Mean {view.split} {metric.label}", group),
+                        draw,
+                        height,
                     )
                 )
     note = "Each variant's mean ± standard deviation over seeds."
@@ -160,16 +147,17 @@ def _draw_sweep(view: View, key: str, values: list[Any], points: Points, axes: A
 
 def _draw_grid(view: View, sweep: Mapping[str, list[Any]], points: Points, axes: Axes) -> None:
     down, across = list(sweep)[:2]
+    metric = view.metric[points[0][1].group]
     rows, columns = (unique(map(setting, sweep[key])) for key in (down, across))
     cells = pd.DataFrame([(setting(own[down]), setting(own[across]), gain.mean) for own, gain in points])
     grid = cells.pivot_table(index=0, columns=1, values=2).reindex(index=rows, columns=columns)
-    numbers = grid.map(view.scale) if len(columns) <= 8 and len(rows) <= 14 else None
+    numbers = grid.map(metric.scale) if len(columns) <= 8 and len(rows) <= 14 else None
     sns.heatmap(
         grid,
         annot=numbers,
         fmt="",
         annot_kws={"size": 8},
-        cmap="viridis" if view.sign > 0 else "viridis_r",  # brighter is better
+        cmap="viridis" if metric.sign > 0 else "viridis_r",  # brighter is better
         cbar=numbers is None,
         xticklabels=False,
         yticklabels=False,

@@ -77,11 +77,12 @@ def tex(text: str) -> str:
     """Text for pdfLaTeX without packages. A letter that it lacks is given as its code point."""
 
     def letter(char: str) -> str:
-        base, *marks = unicodedata.normalize("NFD", char)
+        parts = unicodedata.normalize("NFD", char)
+        base, accent = parts[0], ACCENTS.get(parts[1:])
         if char in TEX or char.isascii():
             return TEX.get(char, char)
-        if base.isascii() and len(marks) == 1 and marks[0] in ACCENTS:
-            return rf"\{ACCENTS[marks[0]]}{{{base}}}"
+        if base.isascii() and accent:
+            return rf"\{accent}{{{base}}}"
         return f"{{[}}U+{ord(char):04X}{{]}}"
 
     return re.sub(r"-\{\}(?!-)", "-", "".join(map(letter, unicodedata.normalize("NFC", one_line(text)))))

@@ -25,13 +25,13 @@ def headline(view: View) -> str:
         counts = [
             f"{tally[word]} {word}" for word in ("better", "worse", "equivalent", "undecided") if tally[word]
         ]
-        return f"{view.label} against {view.baseline}: {', '.join(counts)}"
+        return f"{view.label(view.groups)} against {view.baseline}: {', '.join(counts)}"
     scores = [view.score(gain) for group in view.groups for gain in view.scored(group, [view.baseline])]
-    return f"{view.label} {listing(scores)}" if scores else "No score yet"
+    return f"{view.label(view.groups)} {listing(scores)}" if scores else "No score yet"
 
 
 def _group(view: View, group: str) -> Iterator[Cell]:
-    baseline = view.scored(group, [view.baseline])
+    baseline, metric = view.scored(group, [view.baseline]), view.metric[group]
     if not baseline:
         yield Cell(f"{view.baseline} has no finished run, so nothing can be compared with it.", "Baseline")
         return
@@ -47,7 +47,7 @@ def _group(view: View, group: str) -> Iterator[Cell]:
             yield Cell(f"{sizes} {verbs[len(found) > 1]} the baseline.", lead, verdict)
     if equal := [gain for gain in gains if gain.verdict == "equivalent"]:
         margin = max(view.home(gain.variant).manifest.margin or 0 for gain in equal)
-        text = f"The 95% interval of {_names(equal)} is within ±{margin:g} {view.label} of the baseline."
+        text = f"The 95% interval of {_names(equal)} is within ±{margin:g} {metric.label} of the baseline."
         yield Cell(text, "Equivalent", "equivalent")
 
     if same := [gain for gain in gains if identical(gain)]:
@@ -59,7 +59,7 @@ def _group(view: View, group: str) -> Iterator[Cell]:
     if undecided := [gain for gain in unsettled if isfinite(gain.p)]:
         yield Cell(
             f"There is no evidence either way for {_names(undecided)}. This study would detect a true "
-            f"difference in {view.label} of {_span(view, [gain.detectable for gain in undecided])} "
+            f"difference in {metric.label} of {_span(view, undecided, 'detectable')} "
             f"({POWER:.0%} power); smaller ones may exist.",
             "Undecided",
         )
@@ -80,33 +80,35 @@ def identical(gain: Gain) -> bool:
 
 
 def _baseline(view: View, gain: Gain) -> str:
-    direction = " (lower is better)" * (view.sign < 0)
+    metric = view.metric[gain.group]
+    direction = " (lower is better)" * (metric.sign < 0)
     text = (
-        f"{gain.variant} has a {view.split} {view.label} of {view.score(gain)}{direction} "
+        f"{gain.variant} has a {view.split} {metric.label} of {view.score(gain)}{direction} "
         f"over {count(int(gain.seeds), 'seed')}."
     )
     if references := view.scored(gain.group, view.references):
-        best = max(references, key=lambda reference: view.sign * reference.mean)
-        ahead = view.sign * best.diff < 0
+        best = max(references, key=lambda reference: metric.sign * reference.mean)
+        ahead = metric.sign * best.diff < 0
         if best.p < ALPHA:
             relation = "beats" if ahead else "trails"
         else:
             relation = "cannot be told apart from" if isfinite(best.p) else "is not tested against"
-        text += f" It {relation} the best untrained reference, {best.variant} ({view.scale(best.mean)})."
+        text += f" It {relation} the best untrained reference, {best.variant} ({metric.scale(best.mean)})."
     return text
 
 
 def _effect(view: View, gain: Gain) -> str:
     relative = f", δ {percent(gain.delta, 1)}%" if isfinite(gain.delta) else ""
-    return f"{gain.variant} ({view.scale(gain.diff, '+')}{relative})"
+    return f"{gain.variant} ({view.metric[gain.group].scale(gain.diff, '+')}{relative})"
 
 
 def _names(gains: Sequence[Gain]) -> str:
     return listing([gain.variant for gain in gains])
 
 
-def _span(view: View, sizes: Sequence[float]) -> str:
-    low, high = view.scale.size(min(sizes)), view.scale.size(max(sizes))
+def _span(view: View, gains: Sequence[Gain], column: str) -> str:
+    sizes, scale = [getattr(gain, column) for gain in gains], view.metric[gains[0].group].scale
+    low, high = scale.size(min(sizes)), scale.size(max(sizes))
     return low if low == high else f"{low} to {high}"
 
 
@@ -121,7 +123,7 @@ def _remedies(view: View, gains: Sequence[Gain]) -> Iterator[str]:
     if limited := [gain for gain, _ in needs if abs(gain.diff) <= gain.detectable_floor > 0]:
         yield (
             f"Only more {examples} would settle {_names(limited)}: the difference seen is below the "
-            f"{_span(view, [gain.detectable_floor for gain in limited])} that endless seeds could detect."
+            f"{_span(view, limited, 'detectable_floor')} that endless seeds could detect."
         )
     if far := [gain for gain, seeds in needs if seeds > MANY_SEEDS and gain not in limited]:
         yield f"The difference seen for {_names(far)} would take over {MANY_SEEDS} seeds to confirm."

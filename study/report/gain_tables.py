@@ -1,13 +1,13 @@
 """The δ-gain tables, and what each variant changes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import isfinite, nan
 
 import pandas as pd
 
 from study.report import wording
 from study.report.blocks import Block, Cell, Column, Table, chunks
-from study.report.view import Gain, View, unique
+from study.report.view import Gain, Metric, View, unique
 from study.report.wording import MISSING, metric_name, percent, setting
 from study.stats import delta
 
@@ -19,11 +19,15 @@ MARKS = {"better": "*", "worse": "*", "equivalent": "≈"}
 def gain_tables(view: View) -> Iterator[Block]:
     for groups in chunks(view.groups, GROUPS_ACROSS):
         yield _main_table(view, groups)
-    metrics = list(view.modes)
-    if len(metrics) > 1 or len(view.groups) > GROUPS_ACROSS:
-        for groups in chunks(view.groups, max(SCORES_ACROSS // len(metrics), 1)):
-            for some in chunks(metrics, SCORES_ACROSS):
-                yield _overview(view, groups, some)
+    pairs = {
+        group: [(group, name) for name in view.metrics if view.gain(group, view.baseline, name)]
+        for group in view.groups
+    }
+    most = max(map(len, pairs.values()))
+    if most > 1 or (most and len(view.groups) > GROUPS_ACROSS):
+        for groups in chunks(view.groups, max(SCORES_ACROSS // most, 1)):
+            for some in chunks([pair for group in groups for pair in pairs[group]], SCORES_ACROSS):
+                yield _overview(view, some)
     yield from _paper_table(view)
     yield from _changes(view)
 
@@ -51,11 +55,11 @@ def _main_table(view: View, groups: Sequence[str]) -> Table:
     costs = {
         key: writer for key, writer in writers.items() if any(isfinite(c[key]) for c in view.costs.values())
     }
-    titles = [view.label, "δ %", "95% interval", "p", "Verdict", *(title for title, _ in costs.values())]
+    titles = ["δ %", "95% interval", "p", "Verdict", *(title for title, _ in costs.values())]
     columns = [
         Column(title, "name" if title == "Verdict" else "number", group)
         for group in groups
-        for title in titles
+        for title in (view.metric[group].label, *titles)
     ]
 
     def cells(name: str) -> Iterator[Cell]:
@@ -66,7 +70,7 @@ def _main_table(view: View, groups: Sequence[str]) -> Table:
 
     notes = [
         f"Mean ± standard deviation over seeds, on {view.split} at the best dev epoch.",
-        "Lower is better." * (view.sign < 0),
+        _direction(view.metric[group] for group in groups),
         "δ = 100 × (variant − baseline) / |variant|.",
         "p is corrected by Holm's method within each",
         "study and group;" if len(view.studies) > 1 else "group;",
@@ -77,8 +81,8 @@ def _main_table(view: View, groups: Sequence[str]) -> Table:
         notes.append("Where seeds are missing, δ and its test use the seeds that both sides finished.")
     if view.searches:
         notes.append("Intervals hold for the winning settings and leave out the search's own luck.")
-    title = f"{view.label}: gain over {view.baseline}" if len(view.variants) > 1 else view.label
-    data = _data(view, groups, [view.metric])
+    title = view.label(groups) + f": gain over {view.baseline}" * (len(view.variants) > 1)
+    data = _data(view, [(group, view.metric[group].name) for group in groups])
     return Table(
         "gains",
         title,
@@ -89,27 +93,33 @@ def _main_table(view: View, groups: Sequence[str]) -> Table:
     )
 
 
-def _overview(view: View, groups: Sequence[str], metrics: Sequence[str]) -> Table:
-    def cells(name: str) -> Iterator[Cell]:
-        for gain in (view.gain(group, name, metric) for group in groups for metric in metrics):
-            if gain is None:
-                yield from (EMPTY, EMPTY)
-                continue
-            change = comparison(view, gain)[1]
-            yield Cell(
-                view.scales[gain.metric](gain.mean), view.shortfall(gain) * (gain.metric == metrics[0])
-            )
-            yield Cell(change.text + MARKS.get(gain.verdict, ""), tone=change.tone)
+def _overview(view: View, pairs: Sequence[tuple[str, str]]) -> Table:
+    """A score and its δ for each pair of a group and a metric, as in Table 4 of the MMN paper."""
 
-    columns = [Column(title, over=group) for group in groups for metric in metrics for title in _pair(metric)]
-    lower = [metric_name(metric) for metric in metrics if view.modes[metric] == "min"]
+    def cells(name: str) -> Iterator[Cell]:
+        for group, metric in pairs:
+            gain = view.gain(group, name, metric)
+            lost = view.shortfall(gain) if gain and metric == view.metric[group].name else ""
+            yield Cell(view.metrics[metric].scale(gain.mean), lost) if gain else EMPTY
+            yield _marked_delta(view, gain)
+
+    columns = [Column(title, over=group) for group, metric in pairs for title in _pair(metric)]
+    columns.insert(0, Column("Variant", "name"))
     note = (
         "Means over seeds, and δ in percent. * marks a difference from the baseline (Holm p < 0.05 in that "
-        "column) and ≈ an equivalent score. Looking across many metrics raises the odds of a chance mark."
-    )
-    note += f" Lower is better for {wording.listing(lower)}." if lower else ""
-    columns.insert(0, Column("Variant", "name"))
-    return Table("metrics", "All metrics", columns, _bodies(view, cells), note, _data(view, groups, metrics))
+        "column) and ≈ an equivalent score. Looking across many metrics raises the odds of a chance mark. "
+    ) + _direction(view.metrics[metric] for _, metric in pairs)
+    return Table("metrics", "All metrics", columns, _bodies(view, cells), note.strip(), _data(view, pairs))
+
+
+def _marked_delta(view: View, gain: Gain | None) -> Cell:
+    cell = comparison(view, gain)[1]
+    return Cell(cell.text + MARKS.get(cell.tone, ""), tone=cell.tone)
+
+
+def _direction(metrics: Iterable[Metric]) -> str:
+    lower = unique(metric.label for metric in metrics if metric.sign < 0)
+    return f"Lower is better for {wording.listing(lower)}." if lower else ""
 
 
 def _pair(metric: str) -> tuple[str, str]:
@@ -128,15 +138,15 @@ def _bodies(view: View, cells: Callable[[str], Iterator[Cell]]) -> list[tuple[st
     ]
 
 
-def _data(view: View, groups: Sequence[str], metrics: Sequence[str]) -> pd.DataFrame:
-    rows = view.gains[view.gains["group"].isin(groups) & view.gains["metric"].isin(metrics)]
+def _data(view: View, pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
+    rows = view.gains[pd.MultiIndex.from_frame(view.gains[["group", "metric"]]).isin(pairs)]
     costs = [view.costs.get(key, {}) for key in zip(rows["group"], rows["variant"], strict=True)]
     return rows.assign(**{key: [cost.get(key) for cost in costs] for key in ("parameters", "seconds")})
 
 
 def _paper_table(view: View) -> Iterator[Table]:
-    """The paper's figures under its own heading, beside ours on the study's metric."""
-    metrics = unique([*view.modes, *(metric for scores in view.paper.values() for metric in scores)])
+    """The paper's figures under its own heading, beside ours on each group's metric."""
+    metrics = unique([*view.metrics, *(metric for scores in view.paper.values() for metric in scores)])
     metrics = [metric for metric in metrics if any(metric in scores for scores in view.paper.values())]
     if not metrics:
         return
@@ -145,7 +155,7 @@ def _paper_table(view: View) -> Iterator[Table]:
     columns += [
         Column(title, over=f"Measured here: {g}" if g else "Measured here")
         for g in groups
-        for title in _pair(view.metric)
+        for title in _pair(view.metric[g].name)
     ]
     figures = [score for scores in view.paper.values() for score in scores.values()]
     quoted = wording.Scale(max(len(setting(score).partition(".")[2]) for score in figures))
@@ -160,11 +170,7 @@ def _paper_table(view: View) -> Iterator[Table]:
                 Cell("base" if label == view.baseline else change, tone="paper"),
             ]
         for gain in (view.gain(group, label) for group in groups):
-            ours = comparison(view, gain)
-            row += [
-                ours[0],
-                Cell(ours[1].text + (MARKS.get(gain.verdict, "") if gain else ""), tone=ours[1].tone),
-            ]
+            row += [comparison(view, gain)[0], _marked_delta(view, gain)]
         rows.append(row)
     sources = wording.listing(unique(m.paper_source.rstrip(".") for m in view.manifests if m.paper_source))
     note = f"Figures in italics are quoted{f' from {sources}' if sources else ''}, not measured here. "

@@ -40,9 +40,14 @@ def _baselines(study: Tables) -> dict[str, Runs]:
 def _relabelled(family: list[Tables]) -> list[Tables]:
     """The same runs get the same label, and different runs never do."""
     first, baseline = family[0], next(iter(family[0].manifest.variants))
-    baselines, runs, names, result = _baselines(first), _runs(first), set(first.manifest.variants), [first]
+    baselines, runs, names, result = (
+        _baselines(first),
+        _runs(first),
+        {*first.manifest.variants, *first.gains["variant"]},
+        [first],
+    )
     for study in family[1:]:
-        groups = {}
+        groups: dict[str, str] = {}
         for group, ids in _baselines(study).items():
             same = [
                 label

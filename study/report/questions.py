@@ -23,31 +23,29 @@ TRACED_GROUPS = 2
 def question_blocks(view: View) -> Iterator[Block]:
     if view.questions.empty or view.examples.empty or len(view.variants) < 2:
         return
-    scores = view.examples[view.examples["metric"] == view.metric]
-    by_run = {run_id: own.set_index("example")["value"] for run_id, own in scores.groupby("run_id")}
     for group in view.drawn_groups:
+        metric = view.metric[group]
         gains = sorted(
             filter(partial(_same_questions, view), view.scored(group, view.variants[1:])),
             key=lambda g: -abs(g.diff),
         )
         questions = view.questions[view.questions["group"] == group].set_index("example")
-        rows = [row for gain in gains[:VARIANTS] for row in _extremes(view, gain, by_run, questions)]
+        rows = [row for gain in gains[:VARIANTS] for row in _extremes(view, gain, questions)]
         if not rows:
             continue
         bodies: dict[str, list[list[Cell]]] = {}
         for row in rows:
-            tone = "better" if view.sign * row["diff"] > 0 else "worse"
-            bodies.setdefault(row["variant"], []).append([
-                Cell(row["question"]),
-                Cell(view.scale(row["baseline"])),
-                Cell(view.scale(row["score"])),
-                Cell(view.scale(row["diff"], "+"), tone=tone),
-            ])  # fmt: skip
+            tone = "better" if metric.sign * row["diff"] > 0 else "worse"
+            cells = [Cell(row["question"]), *(Cell(metric.scale(row[key])) for key in ("baseline", "score"))]
+            cells.append(Cell(metric.scale(row["diff"], "+"), tone=tone))
+            bodies.setdefault(row["variant"], []).append(cells)
         columns = [Column("Question", "prose"), *map(Column, ("Baseline", "Variant", "Difference"))]
         note = (
-            f"{view.label} per question, averaged over seeds, for up to {VARIANTS} variants furthest from "
+            f"{metric.label} per question, averaged over seeds, for up to {VARIANTS} variants furthest from "
             "the baseline. Extremes are partly luck: read them for ideas, not as evidence."
         )
+        if metric.name in ("precision", "recall", "f1") and view.gain(group, view.baseline, "precision"):
+            note += " A classifier's metric has no value per question; these are its jackknife values."
         title, folded = titled("Most helped and most hurt", group), group != view.groups[0]
         yield Table(
             f"questions-{group}", title, columns, list(bodies.items()), note, pd.DataFrame(rows), folded
@@ -62,19 +60,18 @@ def _same_questions(view: View, gain: Gain) -> bool:
     return not any(key.partition(".")[0] == "data" for key in keys)
 
 
-def _extremes(
-    view: View, gain: Gain, by_run: dict[str, pd.Series], questions: pd.DataFrame
-) -> Iterator[dict[str, Any]]:
-    runs = view.done[(view.done["group"] == gain.group) & view.done["run_id"].isin(by_run)]
-    pairs = (
-        runs.pivot(index="seed", columns="variant", values="run_id")
-        .reindex(columns=[view.baseline, gain.variant])
-        .dropna()
-    )
-    if pairs.empty:
-        return
-    baseline, variant = (sum(by_run[run_id] for run_id in pairs[name]) / len(pairs) for name in pairs)
-    gained = pd.Series(view.sign * (variant - baseline)).round(12).sort_values(ascending=False, kind="stable")
+def _extremes(view: View, gain: Gain, questions: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    metric, sides = view.metric[gain.group], [view.baseline, gain.variant]
+    runs = view.done[(view.done["group"] == gain.group) & view.done["variant"].isin(sides)]
+    runs = runs.loc[
+        runs["seed"].duplicated(keep=False), ["run_id", "variant"]
+    ]  # the seeds that both finished
+    scores = view.examples[
+        view.examples["run_id"].isin(runs["run_id"]) & (view.examples["metric"] == metric.name)
+    ]
+    means = scores.merge(runs).pivot_table("value", "example", "variant").reindex(columns=sides)
+    baseline, variant = (means[side] for side in sides)
+    gained = (metric.sign * (variant - baseline)).round(12).sort_values(ascending=False, kind="stable")
     for example in [*gained[gained > 0].index[:QUESTIONS], *gained[gained < 0].index[-QUESTIONS:]]:
         # An id may be the question itself, so without text only the position is given.
         quoted = view.show_text and example in questions.index
@@ -114,11 +111,13 @@ def case_blocks(view: View) -> Iterator[Block]:
                 partial(_draw_matrix, view, case, key),
                 _height(view, case[key]),
             )
-            for key, title in (("similarity", "Similarity S"), ("memory", "Memory"))
+            for key, title in (("similarity", "Similarity S"), ("memory", "Final memory"))
             if case.get(key)
         ]
         yield Gallery(
-            f"Inside the model · {subject}", "Question tokens run down and answer tokens across.", charts
+            f"Inside the model · {subject}",
+            "The question's tokens run down, and those of its first right answer across.",
+            charts,
         )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from math import inf, isfinite
+from typing import Any
 
 import numpy as np
 import seaborn as sns
@@ -13,16 +14,18 @@ from study.report.blocks import Chart, Gallery, chunks
 from study.report.canvas import titled
 from study.report.view import COLOURS, GREY, INK, Gain, View
 
+PANELS = 10  # of gains, and as many of seeds
+CROWD = 150  # more variants than this are drawn as plain dots
 TALLEST = 7.5  # inches of rows in one panel, so that it fits a printed page
 
 
 def gain_charts(view: View) -> Gallery:
     """Each group's gains beside its seeds."""
     charts = []
+    rows, most = int(TALLEST / canvas.row_height(view.variants)), PANELS // len(view.drawn_groups)
     for group in view.drawn_groups:
-        for some in chunks(
-            view.scored(group, view.variants), int(TALLEST / canvas.row_height(view.variants))
-        ):
+        panels = chunks(view.scored(group, view.variants), rows)
+        for some in panels[:most]:
             gains = [gain for gain in some if gain.variant != view.baseline and isfinite(gain.diff)]
             seeds = [*some, *view.scored(group, view.references)]
             height = canvas.rows_height([gain.variant for gain in seeds])
@@ -33,6 +36,7 @@ def gain_charts(view: View) -> Gallery:
             charts.append(Chart(f"seeds-{group}", title, partial(_draw_seeds, view, seeds), height))
     note = "A dot per finished seed and a bar at their mean; the dotted line is the baseline's."
     note += " Grey bars are untrained references." * bool(view.references)
+    note += f" The first {rows * most} variants are drawn." * (len(view.variants) > rows * most)
     if len(view.variants) == 1:
         return Gallery("Every seed's score", note, charts)
     band = " The shaded band is the margin of equivalence." * any(m.margin for m in view.manifests)
@@ -43,35 +47,25 @@ def gain_charts(view: View) -> Gallery:
 def _draw_gains(view: View, gains: Sequence[Gain], axes: Axes) -> None:
     # δ divides by the variant's score, so near zero it would flatten every other row.
     relative = all(isfinite(gain.delta) and abs(gain.delta) < 300 for gain in gains)
-    key = "delta" if relative else "diff"
+    key, metric = "delta" if relative else "diff", view.metric[gains[0].group]
     axes.axvline(0, color=INK, lw=1)
     for row, gain in enumerate(gains):
-        look, (value, low, high) = (
-            view.looks[gain.variant],
-            (getattr(gain, key + end) for end in ("", "_low", "_high")),
-        )
+        look = view.looks[gain.variant]
+        span = [getattr(gain, key + end) for end in ("_low", "", "_high")]
         if margin := view.home(gain.variant).manifest.margin:
             half = margin * 100 / abs(gain.mean) if relative else margin
             axes.fill_between([-half, half], row - 0.5, row + 0.5, color=GREY, alpha=0.16, lw=0)
         fill = "white" if gain.verdict == "no evidence" else look.colour
-        axes.plot(
-            [low, value, high],
-            [row] * 3,
-            color=look.colour,
-            lw=2,
-            marker=look.marker,
-            markevery=[1],
-            mfc=fill,
-            mew=1.6,
-            ms=6.5,
-        )
+        mark: dict[str, Any] = {"marker": look.marker, "markevery": [1], "mfc": fill, "mew": 1.6, "ms": 6.5}
+        axes.plot(span, [row] * 3, color=look.colour, lw=2, **mark)
     canvas.name_rows(axes, [gain.variant for gain in gains])
-    unit = f"δ {view.label} (%)" if relative else f"difference in {view.label}"
-    axes.set_xlabel(canvas.label(f"{unit}, {'right' if view.sign > 0 else 'left'} is better", 44))
+    unit = f"δ {metric.label} (%)" if relative else f"difference in {metric.label}"
+    axes.set_xlabel(canvas.label(f"{unit}, {'right' if metric.sign > 0 else 'left'} is better", 44))
 
 
 def _draw_seeds(view: View, gains: Sequence[Gain], axes: Axes) -> None:
-    group, score = gains[0].group, f"{view.split}_{view.metric}"
+    group, metric = gains[0].group, view.metric[gains[0].group]
+    score = f"{view.split}_{metric.name}"
     rows = {gain.variant: row for row, gain in enumerate(gains)}
     runs = view.done[(view.done["group"] == group) & view.done["variant"].isin(rows)]
     if len(runs) and score in runs:
@@ -89,7 +83,7 @@ def _draw_seeds(view: View, gains: Sequence[Gain], axes: Axes) -> None:
     for baseline in view.scored(group, [view.baseline]):
         axes.axvline(baseline.mean, color=INK, lw=0.8, ls=":")
     canvas.name_rows(axes, list(rows))
-    axes.set_xlabel(canvas.label(f"{view.split} {view.label}", 44))
+    axes.set_xlabel(canvas.label(f"{view.split} {metric.label}", 44))
 
 
 def cost_charts(view: View) -> Gallery:
@@ -107,11 +101,11 @@ def _cost_charts(view: View) -> Iterator[Chart]:
             for g in view.scored(group, view.variants)
         ]
         points = sorted((point for point in timed if point[0] > 0), key=lambda point: point[0])
-        front, best = [], -inf
+        front, best, metric = [], -inf, view.metric[group]
         for seconds, gain in points:
-            if view.sign * gain.mean > best:
+            if metric.sign * gain.mean > best:
                 front.append((seconds, gain))
-                best = view.sign * gain.mean
+                best = metric.sign * gain.mean
         if len(points) > 1:
             # Past two rounds of colours, a legend of everything would outgrow the chart.
             crowded = len(points) > 2 * len(COLOURS) + 1
@@ -139,8 +133,12 @@ def _draw_cost(
 
 def draw_means(view: View, points: Sequence[tuple[float, Gain]], axes: Axes) -> None:
     """Each variant's mean ± sd at its place along the x axis."""
+    axes.set_ylabel(canvas.label(f"{view.split} {view.metric[points[0][1].group].label}"))
+    if len(points) > CROWD:
+        colours = [view.looks[gain.variant].colour for _, gain in points]
+        axes.scatter([x for x, _ in points], [gain.mean for _, gain in points], 10, colours, rasterized=True)
+        return
     for x, gain in points:
         look = view.looks[gain.variant]
         ends = [gain.mean - gain.sd, gain.mean, gain.mean + gain.sd]
         axes.plot([x] * 3, ends, color=look.colour, lw=1.2, marker=look.marker, markevery=[1], ms=6)
-    axes.set_ylabel(canvas.label(f"{view.split} {view.label}"))

@@ -13,13 +13,13 @@ from matplotlib.axes import Axes
 from study.report import canvas
 from study.report.blocks import Block, Cell, Chart, Column, Gallery, Table, Text, chunks
 from study.report.canvas import titled
-from study.report.view import COLOURS, View, unique
+from study.report.view import COLOURS, Metric, View, unique
 from study.report.wording import MISSING, setting
 from study.store.tables import Dimension, SearchSummary
 
 EDGE = 0.05  # a winner within this share of either end is on the edge
 DRAWN_SEARCHES = len(COLOURS) + 1  # to a panel
-SLICES = 32
+ROUNDS, SLICES = 4, 32  # panels of progress per group, and of slices in all
 
 
 def search_blocks(view: View) -> Iterator[Block]:
@@ -31,9 +31,8 @@ def search_blocks(view: View) -> Iterator[Block]:
     )
     progress, importance, slices = [], [], []
     for group in view.drawn_groups:
-        for searches in chunks([search for search in view.searches if search.group == group], DRAWN_SEARCHES)[
-            :4
-        ]:
+        own = [search for search in view.searches if search.group == group]
+        for searches in chunks(own, DRAWN_SEARCHES)[:ROUNDS]:
             names = [search.variant for search in searches]
             trials = view.trials[(view.trials["group"] == group) & view.trials["variant"].isin(names)]
             trials = trials[
@@ -57,9 +56,11 @@ def search_blocks(view: View) -> Iterator[Block]:
                         Chart(f"slice-{key}-{group}", titled(f"Trials by {key}", group), draw, 2.2, legend)
                     )
     note = (
-        f"The best dev {view.label} among completed trials, and each setting's estimated share of the "
-        "variation between trials. With few trials, the shares are rough."
+        f"The best dev {view.label(view.groups)} among completed trials, and each setting's estimated "
+        "share of the variation between trials. With few trials, the shares are rough."
     )
+    if len({search.variant for search in view.searches}) > ROUNDS * DRAWN_SEARCHES:
+        note += f" The first {ROUNDS * DRAWN_SEARCHES} variants are drawn."
     yield Gallery("Progress and importance", note, progress + importance)
     note = "Each trial's best dev epoch. A cross is a trial that was stopped early; a ring marks the winner."
     note += f" The first {SLICES} panels are drawn; trials.parquet has every trial." * (len(slices) > SLICES)
@@ -79,7 +80,7 @@ def _winners(view: View) -> Table:
         row = [
             view.name_cell(search.variant),
             Cell(f"{len(trials)} of {search.budget}", ", ".join(ended)),
-            Cell(view.scale(value)),
+            Cell(view.metric[search.group].scale(value)),
         ]
         row += [
             Cell(setting(search.best[key]) if key in search.best else MISSING, tone="code") for key in keys
@@ -94,7 +95,7 @@ def _winners(view: View) -> Table:
                 **search.best,
             }
         )
-    columns = [Column("Variant", "name"), Column("Trials"), Column(f"Dev {view.label}")]
+    columns = [Column("Variant", "name"), Column("Trials"), Column(f"Dev {view.label(view.groups)}")]
     columns += [Column(key.rpartition(".")[2], over=key.rpartition(".")[0]) for key in keys]
     note = (
         "A winner's dev score is the best of many, so it is optimistic. The gain table comes from fresh "
@@ -131,14 +132,15 @@ def _edges(view: View) -> Iterator[Cell]:
 
 
 def _draw_progress(view: View, trials: pd.DataFrame, axes: Axes) -> None:
+    metric = view.metric[trials["group"].iloc[0]]
     for variant, own in trials.sort_values("number").groupby("variant"):
         complete, colour = own[own["state"] == "complete"], view.looks[variant].colour
-        best = view.sign * (view.sign * own["value"].where(own["state"] == "complete")).cummax().ffill()
+        best = metric.sign * (metric.sign * own["value"].where(own["state"] == "complete")).cummax().ffill()
         axes.step(own["number"] + 1, best, where="post", color=colour)
         axes.scatter(complete["number"] + 1, complete["value"], color=colour, s=10, alpha=0.45, lw=0)
-    _spare_outliers(view, trials["value"], axes)
+    _spare_outliers(metric, trials["value"], axes)
     canvas.whole_numbers(axes.xaxis)
-    axes.set(xlabel="trial", ylabel=canvas.label(f"dev {view.label}"))
+    axes.set(xlabel="trial", ylabel=canvas.label(f"dev {metric.label}"))
 
 
 def _draw_importance(view: View, searches: Sequence[SearchSummary], axes: Axes) -> None:
@@ -179,7 +181,7 @@ def _draw_slice(
         places = np.array([names.index(name) for name in tried]) + fan
     else:
         places = trials[key].to_numpy(float)
-    values = trials["value"].to_numpy(float)
+    values, metric = trials["value"].to_numpy(float), view.metric[searches[0].group]
     colours = np.array([view.looks[variant].colour for variant in trials["variant"]])
     for state, style in (
         ("pruned", {"marker": "x", "s": 14, "linewidth": 0.8, "alpha": 0.55}),
@@ -196,11 +198,11 @@ def _draw_slice(
         canvas.logarithmic(axes, "x")
     elif dimension.kind == "int":
         canvas.whole_numbers(axes.xaxis)
-    _spare_outliers(view, trials["value"], axes)
-    axes.set(xlabel=canvas.label(key, 44), ylabel=canvas.label(f"dev {view.label}", 22))
+    _spare_outliers(metric, trials["value"], axes)
+    axes.set(xlabel=canvas.label(key, 44), ylabel=canvas.label(f"dev {metric.label}", 22))
 
 
-def _spare_outliers(view: View, values: pd.Series, axes: Axes) -> None:
+def _spare_outliers(metric: Metric, values: pd.Series, axes: Axes) -> None:
     """A poor trial's loss can be thousands of times a good one's."""
-    if 0 < 50 * values.min() < values.max() and view.sign < 0:
+    if 0 < 50 * values.min() < values.max() and metric.sign < 0:
         canvas.logarithmic(axes, "y")

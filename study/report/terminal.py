@@ -14,7 +14,7 @@ STYLES = {"better": "bold green", "worse": "bold red", "equivalent": "cyan", "qu
 
 
 def print_gains(tables: Tables, console: Console) -> None:
-    """Each group's gains on the study's metric, then what a reader must know about them."""
+    """Each group's gains on its own metric, then what a reader must know about them."""
     view = View([tables])
 
     def text(words: str, style: str = "") -> Text:
@@ -22,7 +22,8 @@ def print_gains(tables: Tables, console: Console) -> None:
         return Text(plain.encode(console.encoding, "replace").decode(console.encoding), style=style)
 
     for group in view.groups:
-        heading = f"{view.split} {view.label}{', lower is better' * (view.sign < 0)}"
+        metric = view.metric[group]
+        heading = f"{view.split} {metric.label}{', lower is better' * (metric.sign < 0)}"
         table = Table(
             box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0)
         )

@@ -1,6 +1,7 @@
 """One study, or several that share a baseline, arranged for the sections of a report."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite, nan
 from types import SimpleNamespace
@@ -20,11 +21,19 @@ Gain = SimpleNamespace  # a row of the gains table
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#882255"]
 MARKERS = "os^Dv"
 INK, GREY = "#222222", "#8a8f98"
-DRAWN_GROUPS = 8
+DRAWN_GROUPS = 6
 
 
 def unique(items: Iterable[T]) -> list[T]:
     return list(dict.fromkeys(items))
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    label: str
+    sign: int  # 1 where higher is better, else -1
+    scale: Scale
 
 
 class View:
@@ -32,13 +41,10 @@ class View:
         self.studies, self.show_text = studies, show_text
         self.manifests = [study.manifest for study in studies]
         first = self.manifests[0]
-        self.metric, self.split, self.baseline = first.metric, first.split, next(iter(first.variants))
+        self.split, self.baseline = first.split, next(iter(first.variants))
         self.groups = unique(group for manifest in self.manifests for group in manifest.groups)
         self.variants = unique(name for manifest in self.manifests for name in manifest.variants)
         self.overrides = {k: v for manifest in self.manifests[::-1] for k, v in manifest.variants.items()}
-        self.modes = {self.metric: "max"} | {k: v for m in self.manifests for k, v in m.modes.items()}
-        self.sign = 1 if self.modes[self.metric] == "max" else -1
-        self.label = wording.metric_name(self.metric)
         self.searches = list({(s.group, s.variant): s for m in self.manifests for s in m.searches}.values())
         self.paper = {
             label: scores for manifest in self.manifests for label, scores in manifest.paper.items()
@@ -47,24 +53,20 @@ class View:
         self.runs = self._merged("runs", "group variant seed")
         self.done = self.runs[self.runs["status"] == "done"]
         self.gains = self._merged("gains", "group variant metric")
-        self.references = unique(self.gains.loc[self.gains["verdict"] == "reference", "variant"])
-        self.references = [name for name in self.references if name not in self.variants]
-        self._gains = {
-            (row["group"], row["variant"], row["metric"]): Gain(
-                **{k: nan if v is None else v for k, v in row.items()}
-            )
+        gains = [
+            Gain(**{key: nan if value is None else value for key, value in row.items()})
             for row in self.gains.to_dict("records")
-        }
-        self.scales = {
-            metric: Scale.of(
-                *(
-                    [getattr(g, key) for g in self._gains.values() if g.metric == metric]
-                    for key in ("mean", "sd")
-                )
-            )
-            for metric in self.modes
-        }
-        self.scale = self.scales[self.metric]
+        ]
+        self._gains = {(gain.group, gain.variant, gain.metric): gain for gain in gains}
+        self.references = unique(gain.variant for gain in gains if gain.variant not in self.overrides)
+        self.metrics: dict[str, Metric] = {}
+        for name, mode in {k: v for manifest in self.manifests for k, v in manifest.modes.items()}.items():
+            own = [gain for gain in gains if gain.metric == name]
+            scale = Scale.of([gain.mean for gain in own], [gain.sd for gain in own])
+            self.metrics[name] = Metric(name, wording.metric_name(name), 1 if mode == "max" else -1, scale)
+        # Groups can differ in the metric that they are judged by. Its rows come first in the gains table.
+        leading = {gain.group: gain.metric for gain in reversed(gains)}
+        self.metric = {group: self.metrics[leading.get(group, first.metric)] for group in self.groups}
         self.looks = {self.baseline: Look(INK)} | {
             name: Look(COLOURS[i % len(COLOURS)], MARKERS[i // len(COLOURS) % len(MARKERS)])
             for i, name in enumerate(self.variants[1:])
@@ -121,15 +123,18 @@ class View:
         return "question" if len(self.questions) else "example"
 
     def gain(self, group: str, variant: str, metric: str = "") -> Gain | None:
-        return self._gains.get((group, variant, metric or self.metric))
+        return self._gains.get((group, variant, metric or self.metric[group].name))
 
     def scored(self, group: str, names: Iterable[str]) -> list[Gain]:
-        """The gains on the study's metric of those among `names` that have a score."""
+        """The gains on the group's metric of those among `names` that have a score."""
         return [gain for name in names if (gain := self.gain(group, name)) and isfinite(gain.mean)]
 
     def home(self, variant: str) -> Tables:
         """The study whose Holm correction and margin gave this variant its verdict."""
         return next(study for study in self.studies if variant in study.manifest.variants)
+
+    def label(self, groups: Iterable[str]) -> str:
+        return wording.listing(unique(self.metric[group].label for group in groups))
 
     def name_cell(self, variant: str) -> Cell:
         return Cell(variant, look=self.looks.get(variant))
@@ -138,7 +143,7 @@ class View:
         return [(variant, self.looks[variant]) for variant in variants]
 
     def score(self, gain: Gain) -> str:
-        scale = self.scales[gain.metric]
+        scale = self.metrics[gain.metric].scale
         return f"{scale(gain.mean)} ± {scale(gain.sd)}" if isfinite(gain.sd) else scale(gain.mean)
 
     def shortfall(self, gain: Gain) -> str:
@@ -147,11 +152,9 @@ class View:
             return ""
         lost = [f"{getattr(gain, why):.0f} {why}" for why in ("failed", "diverged") if getattr(gain, why) > 0]
         planned = len(self.home(gain.variant).manifest.seeds)
-        return (
-            ", ".join([f"{gain.seeds:.0f} of {wording.count(planned, 'seed')}", *lost])
-            if gain.seeds < planned
-            else ""
-        )
+        if gain.seeds >= planned:
+            return ""
+        return ", ".join([f"{gain.seeds:.0f} of {wording.count(planned, 'seed')}", *lost])
 
     def warnings(self) -> list[str]:
         """What a reader must know before any number."""

@@ -4,6 +4,7 @@ import io
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from rich.console import Console
@@ -14,11 +15,12 @@ from study.report.gain_tables import gain_tables
 from study.report.join import families
 from study.report.questions import case_blocks, question_blocks
 from study.report.record import failure_blocks
+from study.report.score_charts import gain_charts
 from study.report.search import edge, search_blocks
 from study.report.view import Gain, View
 from study.report.wording import Scale
 from study.stats import Arm, gain_rows
-from study.store.tables import Dimension
+from study.store.tables import COLUMNS, Dimension, Tables
 from tests.report.made_up import made_up
 
 
@@ -246,3 +248,24 @@ def test_the_terminal_table_fits_80_columns_and_keeps_names_as_text(encoding):
         words in text
         for words in ("[red]:smile:", "worse", "4 of 5 seeds, 1 failed", "optimistic", "[b]Synthetic[/b]")
     )
+
+
+def test_each_group_is_judged_by_its_own_metric():
+    ranking = small({"base": 0, "up": 0.1}, groups=["wiki"], metrics=["map", "mrr"])
+    errors = small({"base": 0, "up": 0.1}, groups=["squad"], metrics=["error"], mode="min")
+    tables = {
+        name: pd.concat([getattr(ranking, name), getattr(errors, name)], ignore_index=True)
+        for name in COLUMNS
+    }
+    both = {"groups": ["wiki", "squad"], "modes": {"map": "max", "error": "min", "mrr": "max"}}
+    view = View([Tables(ranking.manifest.model_copy(update=both), **tables)])
+    assert [block.lines[1].detail for block in findings(view)] == ["Helps", "Hurts"]
+    assert [texts(table(view, "gains"))[1][column] for column in (5, 12)] == ["better", "worse"]
+    assert [(column.over, column.title) for column in table(view, "metrics").columns[1::2]] == [
+        ("wiki", "MAP"),
+        ("wiki", "MRR"),
+        ("squad", "error"),
+    ]
+    assert drawn(gain_charts(view).charts[2]).get_xlabel() == "δ error (%), left is better"
+    assert "Dev error · squad" in [chart.title for chart in next(curves.learning_curves(view)).charts]
+    assert len(list(question_blocks(view))) == 2
