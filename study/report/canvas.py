@@ -31,8 +31,8 @@ from study.report.blocks import Chart
 from study.report.wording import one_line
 
 WIDTH = 4.8  # inches; its type is still readable at a phone's width
-LINE = 0.19  # the height of a line of labels
-LEGEND_LETTERS = 66  # across the width
+LINE = 0.18  # the height of a line of labels
+LEGEND_LETTERS = 70  # across the width
 LEAN_FONT = "DejaVu Sans Lean"
 STYLE = {
     "font.family": [LEAN_FONT, "sans-serif"],
@@ -94,7 +94,7 @@ def render(chart: Chart) -> dict[str, bytes]:
     FigureCanvasAgg(figure)
     axes = figure.add_subplot()
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
     chart.draw(axes)
     axes.set_title(label(chart.title, 62, 1))
     # Laid out once for both formats; a figure's own layout engine would draw it twice for each.

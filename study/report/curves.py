@@ -18,7 +18,7 @@ from study.report.score_charts import draw_means
 from study.report.view import COLOURS, GREY, Gain, View, unique
 from study.report.wording import metric_name, setting
 
-PANELS = 20  # per kind of curve
+PANELS = 16  # per kind of curve
 POINTS = 150  # per curve
 BAND = "Lines are means over the seeds that reached each epoch; bands span those seeds."
 
@@ -159,6 +159,7 @@ def _draw_grid(view: View, sweep: Mapping[str, list[Any]], points: Points, axes:
         annot_kws={"size": 8},
         cmap="viridis" if metric.sign > 0 else "viridis_r",  # brighter is better
         cbar=numbers is None,
+        rasterized=numbers is None,
         xticklabels=False,
         yticklabels=False,
         ax=axes,

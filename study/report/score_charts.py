@@ -26,14 +26,18 @@ def gain_charts(view: View) -> Gallery:
     for group in view.drawn_groups:
         panels = chunks(view.scored(group, view.variants), rows)
         for some in panels[:most]:
-            gains = [gain for gain in some if gain.variant != view.baseline and isfinite(gain.diff)]
+            gains = [gain for gain in some if gain.variant == view.baseline or isfinite(gain.diff)]
             seeds = [*some, *view.scored(group, view.references)]
-            height = canvas.rows_height([gain.variant for gain in seeds])
-            if gains:
-                title = titled(f"Gain over {canvas.label(view.baseline, 36, 1)}", group)
-                charts.append(Chart(f"gains-{group}", title, partial(_draw_gains, view, gains), height))
-            title = titled("Every seed", group)
-            charts.append(Chart(f"seeds-{group}", title, partial(_draw_seeds, view, seeds), height))
+            over = f"Gain over {canvas.label(view.baseline, 36, 1)}"
+            for slug, title, draw, own in (
+                ("gains", over, _draw_gains, gains),
+                ("seeds", "Every seed", _draw_seeds, seeds),
+            ):
+                if slug == "seeds" or any(gain.variant != view.baseline for gain in own):
+                    height = canvas.rows_height([gain.variant for gain in own])
+                    charts.append(
+                        Chart(f"{slug}-{group}", titled(title, group), partial(draw, view, own), height)
+                    )
     note = "A dot per finished seed and a bar at their mean; the dotted line is the baseline's."
     note += " Grey bars are untrained references." * bool(view.references)
     note += f" The first {rows * most} variants are drawn." * (len(view.variants) > rows * most)
@@ -46,13 +50,15 @@ def gain_charts(view: View) -> Gallery:
 
 def _draw_gains(view: View, gains: Sequence[Gain], axes: Axes) -> None:
     # δ divides by the variant's score, so near zero it would flatten every other row.
-    relative = all(isfinite(gain.delta) and abs(gain.delta) < 300 for gain in gains)
+    relative = all(abs(gain.delta) < 300 for gain in gains if gain.variant != view.baseline)
     key, metric = "delta" if relative else "diff", view.metric[gains[0].group]
     axes.axvline(0, color=INK, lw=1)
     for row, gain in enumerate(gains):
         look = view.looks[gain.variant]
         span = [getattr(gain, key + end) for end in ("_low", "", "_high")]
-        if margin := view.home(gain.variant).manifest.margin:
+        if gain.variant == view.baseline:
+            span[1] = 0
+        elif margin := view.home(gain.variant).manifest.margin:
             half = margin * 100 / abs(gain.mean) if relative else margin
             axes.fill_between([-half, half], row - 0.5, row + 0.5, color=GREY, alpha=0.16, lw=0)
         fill = "white" if gain.verdict == "no evidence" else look.colour

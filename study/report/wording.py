@@ -32,7 +32,7 @@ class Scale:
             return MISSING
         if self.decimals > 7 or abs(value) >= 1e7:
             return minus(f"{value:{sign}.3g}")
-        return minus(f"{value:{sign if value else ''}.{self.decimals}f}")
+        return minus(f"{value:{sign if round(value, self.decimals) else 'z'}.{self.decimals}f}")
 
     def size(self, value: float) -> str:
         """A positive amount, which must not read as zero."""
