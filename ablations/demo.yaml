@@ -7,5 +7,5 @@ seeds: 3
 variants:
   MMN: {}
   no memory: {model.refine: none}
-  no reader: {model.reader: 0}
+  with a reader: {model.reader: 16}
   rank-one similarity: {model.similarity: rank-one, model.exact_match: false}

@@ -31,14 +31,17 @@ MMN_TRAINING = {
 }
 REPAIRS = {
     "similarity": "full",
+    "position_bias": False,
     "start": "neutral",
     "residual": True,
     "token_weights": True,
     "exact_match": True,
-    "reader": 32,
+    "lead_match": True,
+    "answer_prior": True,
+    "question_type": True,
     "length_feature": True,
 }
-REPAIRED_TRAINING = {"lr": 3e-3, "average": 0.98}
+REPAIRED_TRAINING = {"lr": 0.015, "batch_size": 100, "weight_decay": 0.008, "average": 0.98}
 BILSTM_TRAINING = {"loss": "hinge", "dropout": 0.3, "batch_size": 64, "classify": True}
 
 MODELS = {

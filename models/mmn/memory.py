@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ..inputs import Batch
 from ..layers import exclusion
 from .settings import MemorySettings
-from .weights import bias, weight
+from .weights import bias, constant, weight
 
 Update = Callable[[Tensor, int], Tensor]  # a memory and the hop's number, to the next memory
 
@@ -78,7 +78,7 @@ class Memory(nn.Module):
         if settings.refine == "direct":
             self.W, self.b = weight(n, n), bias(settings, m, n)
         if settings.residual:
-            self.gamma = nn.Parameter(torch.zeros(()))
+            self.gamma = constant(0)
 
     def updates(self, batch: Batch, S: Tensor, M_0: Tensor) -> list[Update]:
         """The steps of one hop."""

@@ -1,4 +1,4 @@
-"""MMN for answer selection: the first memory and the prediction layer (Eq. 16-17), with their repairs."""
+"""MMN for answer selection: similarity, the first memory, its refinement, and a score."""
 
 from typing import NamedTuple
 
@@ -6,31 +6,17 @@ import torch
 from torch import Tensor, nn
 
 from ..inputs import Batch
-from ..layers import Window, exclusion, max_over_tokens
+from .head import Head
 from .memory import Memory
 from .settings import MmnSettings
 from .similarity import PoolSlots, Similarity
-from .weights import weight
+from .weights import constant
 
 
 class Trace(NamedTuple):
     similarity: Tensor  # (B, m, n)
     memories: list[Tensor]  # M_0 .. M_T; empty without a memory
     scores: list[Tensor]  # by each memory, or by S alone
-
-
-class Reader(nn.Module):
-    """Scores the answer's own phrases, knowing how well each token matches the question."""
-
-    def __init__(self, dim: int, filters: int, dropout: float) -> None:
-        super().__init__()
-        self.window = Window(dim + 1, filters, 3)
-        self.score = nn.Sequential(nn.ReLU(), nn.Dropout(dropout), nn.Linear(filters, 1, bias=False))
-
-    def forward(self, batch: Batch, best: Tensor) -> Tensor:
-        answer = batch.answer
-        tokens = torch.cat([answer.vectors, (best * answer.mask)[:, :, None]], 2)
-        return self.score(max_over_tokens(self.window(tokens), answer.mask))[:, 0]
 
 
 class Mmn(nn.Module):
@@ -40,18 +26,10 @@ class Mmn(nn.Module):
         super().__init__()
         m, n = settings.question_length, settings.answer_length
         self.settings = settings
-        self.dropout = nn.Dropout(dropout)
         # What all variants share is drawn first, so that on one seed they start from the same weights.
-        if settings.token_weights:
-            self.importance = nn.Linear(dim + 1, 1)
-        else:
-            self.alpha = weight(2, m)
-        if settings.reader:
-            self.reader = Reader(dim, settings.reader, dropout)
-        if settings.length_feature:
-            self.length = nn.Parameter(torch.zeros(()))
+        self.head = Head(settings, dim, dropout)
         if settings.exact_match:
-            self.exact = nn.Parameter(torch.zeros(()))
+            self.exact = constant(0)
         self.similarity = Similarity(settings, dim, settings.pooled)
         self.memory = Memory(settings, dim) if settings.refine != "none" else None
         if settings.pooled:
@@ -77,30 +55,25 @@ class Mmn(nn.Module):
             M_0 = S
         return self.memory(batch, S, M_0)
 
-    def predict(self, batch: Batch, F: Tensor) -> Tensor:
-        """The log odds of Eq. 17."""
-        question, answer, owner, _ = batch
-        s = (F + exclusion(answer.mask)[:, None]).max(2).values  # Eq. 16: (B, m)
-        if self.settings.token_weights:
-            features = torch.cat([question.vectors, question.rarity[:, :, None]], 2)
-            weights = self.importance(features)[:, :, 0] + question.rarity
-        else:
-            weights = (self.alpha[1] - self.alpha[0])[: s.shape[1]]
-        score = (self.dropout(s) * (weights * question.mask).index_select(0, owner)).sum(1)
-        if self.settings.reader:
-            score = score + self.reader(batch, max_over_tokens(F, question.mask[owner]))
-        if self.settings.length_feature:
-            score = score + self.length * answer.mask.sum(1).to(F.dtype).log()
-        return score
+    def undecayed(self) -> list[nn.Parameter]:
+        """Weight decay would erase a residual memory before γ lets any gradient reach it."""
+        if self.memory is None or not self.settings.residual:
+            return []
+        weights = list(self.memory.parameters())
+        if self.settings.pooled:
+            weights += self.slots.parameters()
+        if self.settings.pooled and self.settings.similarity == "full":
+            weights += [self.similarity.p1, self.similarity.p2]
+        return weights
 
     def forward(self, batch: Batch) -> Tensor:
         S = self.compare(batch)
         F = S if self.memory is None else self.memory.match(self.remember(batch, S)[-1], S)
-        return self.predict(batch, F)
+        return self.head(batch, F)
 
     def trace(self, batch: Batch) -> Trace:
         """The scores that the model would give if it stopped after each hop."""
         S = self.compare(batch)
         memories = self.remember(batch, S)
         matches = [S] if self.memory is None else [self.memory.match(M, S) for M in memories]
-        return Trace(S, memories, [self.predict(batch, F) for F in matches])
+        return Trace(S, memories, [self.head(batch, F) for F in matches])

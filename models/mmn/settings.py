@@ -9,7 +9,10 @@ class MemorySettings(ModelSettings):
     """The similarity matrix and the memory that refines it."""
 
     similarity: Literal["rank-one", "scalar", "full"] = Field(
-        "rank-one", description="Eq. 2 as (X p1)(Y p2)ᵀ, as (p1·p2) X Yᵀ, or repaired to (X ⊙ w) Yᵀ."
+        "rank-one", description="Eq. 2 as (X p1)(Y p2)ᵀ, as (p1·p2) X Yᵀ, or repaired to (X ⊙ (1 + w)) Yᵀ."
+    )
+    position_bias: bool = Field(
+        True, description="Keep Eq. 2's b_s, a bias for each pair of token positions."
     )
     refine: Literal["both", "rows", "columns", "direct", "none"] = Field(
         "both", description="The steps of a hop. `direct` updates the whole matrix; `none` has no memory."
@@ -24,7 +27,7 @@ class MemorySettings(ModelSettings):
         False, description="Match by (1 + γ M) ⊙ S with γ starting at 0, in place of M ⊙ S."
     )
     start: Literal["normal", "neutral"] = Field(
-        "normal", description="Draw every weight from N(0, 0.1), or start biases at 0 and `w` at 1."
+        "normal", description="Draw every weight from N(0, 0.1), or start the biases and `w` at 0."
     )
 
     def steps(self, side: str) -> bool:
@@ -62,6 +65,11 @@ class MmnSettings(MemorySettings):
         False, description="Weigh a question token's match by its vector and rarity, not by its position."
     )
     exact_match: bool = Field(False, description="Add a learned bonus to S where two tokens are the same.")
+    lead_match: bool = Field(False, description="Add a term for matches in the answer's first few tokens.")
+    answer_prior: bool = Field(False, description="Add a linear score of the answer's summed token vectors.")
+    question_type: bool = Field(
+        False, description="Add a bilinear score of the question's first two tokens and the answer's vector."
+    )
     reader: int = Field(
         0, ge=0, le=1024, description="Filters of a convolution over answer tokens and their best match."
     )

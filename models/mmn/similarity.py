@@ -13,9 +13,10 @@ class Similarity(nn.Module):
     def __init__(self, settings: MemorySettings, dim: int, pooled: bool = False) -> None:
         super().__init__()
         self.form = settings.similarity
-        self.b_s = bias(settings, settings.question_length, settings.answer_length)
+        shape = settings.question_length, settings.answer_length
+        self.b_s = bias(settings, *shape) if settings.position_bias else None
         if self.form == "full":
-            self.w = weight(dim) if settings.start == "normal" else nn.Parameter(torch.ones(dim))
+            self.w = bias(settings, dim)
         if self.form != "full" or pooled:
             self.p1, self.p2 = weight(dim), weight(dim)
 
@@ -23,12 +24,12 @@ class Similarity(nn.Module):
         """(Q, m, d) and (B, n, d) to (B, m, n)."""
         if self.form == "rank-one":
             return (X @ self.p1).index_select(0, owner)[:, :, None] * (Y @ self.p2)[:, None]
-        scale = self.w if self.form == "full" else self.p1 @ self.p2
+        scale = 1 + self.w if self.form == "full" else self.p1 @ self.p2
         return (X * scale).index_select(0, owner) @ Y.mT
 
     def squash(self, product: Tensor) -> Tensor:
         _, m, n = product.shape
-        return torch.tanh(product + self.b_s[:m, :n])
+        return torch.tanh(product if self.b_s is None else product + self.b_s[:m, :n])
 
 
 class PoolSlots(nn.Module):

@@ -69,12 +69,12 @@ def fit(settings: Settings, seed: int, context: Context) -> Iterator[Result]:
 
 
 def keep(task: Selection, settings: Settings, context: Context) -> None:
-    """All that scoring new questions takes, besides the encoder. Pools and rarity come from the training texts."""
+    """All that scoring new questions takes besides the encoder. Pools and rarity need the training texts."""
     folder = context.artifacts
     folder.mkdir(parents=True, exist_ok=True)
     save_file(snapshot(task.model), folder / "weights.safetensors")
     model = {key: value for key, value in settings.items() if not key.startswith("data.")}
     card = {"settings": model, "dim": task.inputs.table.shape[1], "threshold": task.judge.threshold}
     (folder / "model.json").write_text(json.dumps(card, indent=1))
-    if task.neighbours or settings.get("model.token_weights") or settings["model.name"] not in MODELS:
+    if isinstance(task.model, Mmn) or settings["model.name"] not in MODELS:
         shutil.copyfile(context.inputs["texts"] / "train.json.gz", folder / "train.json.gz")

@@ -1,6 +1,6 @@
 """From gradients to weights: the optimizer, its schedule, clipping and the moving average."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import torch
@@ -9,7 +9,17 @@ from torch import Tensor, nn, optim
 from study.qa.settings import TrainSettings
 
 
-def torch_optimizer(weights: Sequence[nn.Parameter], settings: TrainSettings) -> optim.Optimizer:
+def torch_optimizer(model: nn.Module, settings: TrainSettings) -> optim.Optimizer:
+    """Weight decay spares scalars, and what the model's optional `undecayed()` returns."""
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    spared = {*getattr(model, "undecayed", list)(), *(weight for weight in weights if not weight.ndim)}
+    groups = [
+        {
+            "params": [weight for weight in weights if weight not in spared],
+            "weight_decay": settings.weight_decay,
+        },
+        {"params": [weight for weight in weights if weight in spared], "weight_decay": 0.0},
+    ]
     kind, options = {
         "adam": (optim.Adam, {"fused": True}),
         "adamw": (optim.AdamW, {"fused": True}),
@@ -18,7 +28,7 @@ def torch_optimizer(weights: Sequence[nn.Parameter], settings: TrainSettings) ->
         "rmsprop": (optim.RMSprop, {"foreach": True, "alpha": settings.rho}),
         "adadelta": (optim.Adadelta, {"foreach": True, "rho": settings.rho}),
     }[settings.optimizer]
-    return kind(weights, lr=settings.lr, weight_decay=settings.weight_decay, **options)
+    return kind(groups, lr=settings.lr, **options)
 
 
 def rate(settings: TrainSettings, epoch: int, step: int, steps: int) -> float:
@@ -37,7 +47,7 @@ class Optimizer:
     def __init__(self, model: nn.Module, settings: TrainSettings) -> None:
         self.settings = settings
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
-        self.inner = torch_optimizer(self.weights, settings)
+        self.inner = torch_optimizer(model, settings)
         self.average = [weight.detach().clone() for weight in self.weights if settings.average]
         self.steps = 0
 
@@ -48,7 +58,8 @@ class Optimizer:
             gradient *= (self.settings.clip / gradient.norm()).clamp(max=1)
         for weight, part in zip(self.weights, gradient.split([w.numel() for w in self.weights]), strict=True):
             weight.grad = part.view_as(weight)
-        self.inner.param_groups[0]["lr"] = lr
+        for group in self.inner.param_groups:
+            group["lr"] = lr
         self.inner.step()
         self.steps += 1
         if self.average:

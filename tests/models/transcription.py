@@ -18,7 +18,11 @@ def bilinear(weights, X, Y, form):
         return (X @ weights.p1[:, None]) @ (Y @ weights.p2[:, None]).mT
     if form == "scalar":
         return X * (weights.p1 @ weights.p2) @ Y.mT
-    return X @ torch.diag(weights.w) @ Y.mT
+    return X @ torch.diag(1 + weights.w) @ Y.mT
+
+
+def b_s(model):
+    return model.similarity.b_s if model.settings.position_bias else 0
 
 
 def slot(side_by_side, pool):
@@ -54,7 +58,7 @@ def final_memory(model, batch, S, X, Y, real):
         X_s = slot(model.slots.V, batch.pools.table[batch.pools.questions[batch.owner]])
         Y_s = slot(model.slots.U, batch.pools.table[batch.pools.answers])
         form = "scalar" if settings.similarity == "scalar" else "rank-one"
-        M_0 = torch.tanh(bilinear(model.similarity, X_s, Y_s, form) + model.similarity.b_s) * real
+        M_0 = torch.tanh(bilinear(model.similarity, X_s, Y_s, form) + b_s(model)) * real
     else:
         M_0 = S if settings.init == "similarity" else model.noise * real
     M = M_0
@@ -79,25 +83,44 @@ def transcribed(model, batch):
     product = bilinear(model.similarity, X, Y, settings.similarity)
     if settings.exact_match:
         product = product + model.exact * (question_ids[:, :, None] == answer_ids[:, None])
-    match = S = torch.tanh(product + model.similarity.b_s) * real
+    match = S = torch.tanh(product + b_s(model)) * real
     if settings.refine != "none":
         M = final_memory(model, batch, S, X, Y, real)
         match = (1 + model.memory.gamma * M) * S if settings.residual else M * S  # Eq. 1
-    match = match.masked_fill(~real, -torch.inf)
-    s = model.dropout(match.max(2).values.masked_fill(~rows, 0))  # Eq. 16
+    return predict(model.head, match, real, X, Y, rarity)
+
+
+def predict(head, match, real, X, Y, rarity):
+    settings, rows, columns = head.settings, real[:, :, 0], real[:, 0]
+
+    def row_maxima(matrix):
+        return matrix.masked_fill(~real, -torch.inf).max(2).values.masked_fill(~rows, 0)
+
+    s = head.dropout(row_maxima(match))  # Eq. 16
     if settings.token_weights:
-        score = (s * (model.importance(torch.cat([X, rarity[..., None]], 2))[..., 0] + rarity)).sum(1)
+        score = (s * (X @ head.by_vector + head.by_rarity * rarity + head.by_default)).sum(1)
     else:
-        log_p = (s @ model.alpha.T).log_softmax(1)  # Eq. 17
+        log_p = (s @ head.alpha.T).log_softmax(1)  # Eq. 17
         score = log_p[:, 1] - log_p[:, 0]
-    if settings.reader:
-        score = score + read(model.reader, Y, match.max(1).values.masked_fill(~columns, 0), columns)
+    length = columns.sum(1).to(X.dtype)
+    if settings.lead_match:
+        fading = (-torch.arange(Y.shape[1], dtype=X.dtype) / 6).exp()
+        score = score + head.lead * (rarity * row_maxima(match * fading)).sum(1)
     if settings.length_feature:
-        score = score + model.length * columns.sum(1).to(S.dtype).log()
+        score = score + head.length * length.log()
+    if settings.answer_prior:
+        score = score + (Y @ head.prior).sum(1) / length.sqrt()
+    if settings.question_type:
+        opening = torch.cat([X[:, 0], X[:, 1]], 1)
+        score = score + 2 * torch.einsum("bi,ij,bnj->b", opening, head.expects, Y[:, :, :32]) / length.sqrt()
+    if settings.reader:
+        best = match.masked_fill(~real, -torch.inf).max(1).values.masked_fill(~columns, 0)
+        score = score + read(head.reader, Y, best, columns)
     return score
 
 
 def read(reader, Y, best, columns):
-    filters = reader.window.linear.weight.unflatten(1, (3, -1)).mT
-    states = F.conv1d(torch.cat([Y, best[..., None]], 2).mT, filters, reader.window.linear.bias, padding=1)
+    linear = reader.window.linear
+    tokens = torch.cat([reader.narrow(Y), best[..., None]], 2)
+    states = F.conv1d(tokens.mT, linear.weight.unflatten(1, (3, -1)).mT, linear.bias, padding=1)
     return reader.score(states.masked_fill(~columns[:, None], -torch.inf).max(2).values)[:, 0]
