@@ -16,7 +16,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import matplotlib.style
-import seaborn as sns
 from fontTools import subset
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -76,7 +75,9 @@ def _lean_font() -> None:
 
 
 @contextmanager
-def styled() -> Iterator[None]:
+def _styled() -> Iterator[None]:
+    import seaborn as sns  # imported where it draws, so that a rebuild of unchanged figures skips it
+
     _lean_font()
     with matplotlib.style.context(["default", sns.axes_style("whitegrid"), STYLE]), warnings.catch_warnings():
         # A browser draws the SVG's text with its own fonts, so only the PDF lacks such a letter.
@@ -84,8 +85,9 @@ def styled() -> Iterator[None]:
         yield
 
 
+@_styled()
 def render(chart: Chart) -> dict[str, bytes]:
-    """The chart by file suffix. Call it inside `styled`."""
+    """The chart by file suffix."""
     labels = [label(name, 60, 1) for name, _ in chart.legend]
     across = max(1, min(4, LEGEND_LETTERS // (max(map(len, labels), default=0) + 6)))
     rows = ceil(len(labels) / across)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 
 from study.report import canvas
@@ -130,6 +129,8 @@ Points = Sequence[tuple[Mapping[str, Any], Gain]]  # a variant's overrides and i
 
 
 def _draw_sweep(view: View, key: str, values: list[Any], points: Points, axes: Axes) -> None:
+    import seaborn as sns
+
     numeric = all(type(value) in (int, float) for value in values)
     names = [setting(value) for value in values]
     places = [own[key] if numeric else names.index(setting(own[key])) for own, _ in points]
@@ -146,6 +147,8 @@ def _draw_sweep(view: View, key: str, values: list[Any], points: Points, axes: A
 
 
 def _draw_grid(view: View, sweep: Mapping[str, list[Any]], points: Points, axes: Axes) -> None:
+    import seaborn as sns
+
     down, across = list(sweep)[:2]
     metric = view.metric[points[0][1].group]
     rows, columns = (unique(map(setting, sweep[key])) for key in (down, across))

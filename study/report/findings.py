@@ -33,7 +33,9 @@ def headline(view: View) -> str:
 def _group(view: View, group: str) -> Iterator[Cell]:
     baseline, metric = view.scored(group, [view.baseline]), view.metric[group]
     if not baseline:
-        yield Cell(f"{view.baseline} has no finished run, so nothing can be compared with it.", "Baseline")
+        yield Cell(
+            f"{_name(view.baseline)} has no finished run, so nothing can be compared with it.", "Baseline"
+        )
         return
     yield Cell(_baseline(view, baseline[0]), "Baseline")
 
@@ -72,7 +74,7 @@ def _group(view: View, group: str) -> Iterator[Cell]:
     if empty := [
         name for name in view.variants if (gain := view.gain(group, name)) and not isfinite(gain.mean)
     ]:
-        yield Cell(f"No run of {listing(empty)} has finished.", "No score")
+        yield Cell(f"No run of {listing(list(map(_name, empty)))} has finished.", "No score")
 
 
 def identical(gain: Gain) -> bool:
@@ -83,7 +85,7 @@ def _baseline(view: View, gain: Gain) -> str:
     metric = view.metric[gain.group]
     direction = " (lower is better)" * (metric.sign < 0)
     text = (
-        f"{gain.variant} has a {view.split} {metric.label} of {view.score(gain)}{direction} "
+        f"{_name(gain.variant)} has a {view.split} {metric.label} of {view.score(gain)}{direction} "
         f"over {count(int(gain.seeds), 'seed')}."
     )
     if references := view.scored(gain.group, view.references):
@@ -99,11 +101,16 @@ def _baseline(view: View, gain: Gain) -> str:
 
 def _effect(view: View, gain: Gain) -> str:
     relative = f", δ {percent(gain.delta, 1)}%" if isfinite(gain.delta) else ""
-    return f"{gain.variant} ({view.metric[gain.group].scale(gain.diff, '+')}{relative})"
+    return f"{_name(gain.variant)} ({view.metric[gain.group].scale(gain.diff, '+')}{relative})"
+
+
+def _name(variant: str) -> str:
+    """In quotes where it could be read as part of the sentence, as "no memory" would."""
+    return f"“{variant}”" if " " in variant else variant
 
 
 def _names(gains: Sequence[Gain]) -> str:
-    return listing([gain.variant for gain in gains])
+    return listing([_name(gain.variant) for gain in gains])
 
 
 def _span(view: View, gains: Sequence[Gain], column: str) -> str:
@@ -118,7 +125,7 @@ def _remedies(view: View, gains: Sequence[Gain]) -> Iterator[str]:
     if near := sorted(
         ((gain, seeds) for gain, seeds in needs if seeds <= MANY_SEEDS), key=lambda need: need[1]
     ):
-        names = listing([f"{gain.variant} (about {seeds} seeds)" for gain, seeds in near], 4)
+        names = listing([f"{_name(gain.variant)} (about {seeds} seeds)" for gain, seeds in near], 4)
         yield f"If the differences seen are real, more seeds would settle {names}."
     if limited := [gain for gain, _ in needs if abs(gain.diff) <= gain.detectable_floor > 0]:
         yield (

@@ -2,7 +2,6 @@
 
 import logging
 import re
-from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -15,8 +14,9 @@ from pydantic import BaseModel, ValidationError
 
 from study.errors import StudyError
 from study.files import digest
-from study.report import canvas, curves, exports, findings, questions, record, score_charts
-from study.report.blocks import Block, Chart, Column, Gallery, Section, Table, Text
+from study.report import curves, exports, findings, questions, record, score_charts
+from study.report.assets import EXPORT, Assets, seal, sources
+from study.report.blocks import Block, Column, Gallery, Section, Text
 from study.report.gain_tables import gain_tables
 from study.report.join import families
 from study.report.search import search_blocks
@@ -27,7 +27,6 @@ from study.store.tables import Tables
 
 RECORD = "report.json"
 GENERATOR = '<meta name="generator" content="ablation-study">'
-EXPORT = re.compile(r"(tables|figures)/[a-z0-9-]+\.(tex|md|csv|svg|pdf)")
 
 
 class Record(BaseModel):
@@ -39,31 +38,7 @@ class Record(BaseModel):
     partial: bool
     written: str
     files: list[str]
-
-
-class Exports:
-    """The files beside a page. Each method adds one block's files and returns their shared stem."""
-
-    def __init__(self) -> None:
-        self.files: dict[str, bytes] = {}
-
-    def table(self, table: Table, view: View) -> str:
-        return self._add("tables", table.slug, exports.export(table, view.warnings()))
-
-    def chart(self, chart: Chart) -> str:
-        return self._add("figures", chart.slug, canvas.render(chart))
-
-    def embedded(self, stem: str) -> str:
-        return f"data:image/svg+xml;base64,{b64encode(self.files[f'{stem}.svg']).decode()}"
-
-    def _add(self, folder: str, slug: str, contents: dict[str, bytes]) -> str:
-        stem = base = f"{folder}/{re.sub('[^a-z0-9]+', '-', slug.lower())[:60].strip('-')}"
-        number = 1
-        while f"{stem}.{next(iter(contents))}" in self.files:
-            number += 1
-            stem = f"{base}-{number}"
-        self.files |= {f"{stem}.{suffix}": content for suffix, content in contents.items()}
-        return stem
+    seal: str = ""
 
 
 def write_report(
@@ -86,32 +61,31 @@ def write_report(
 
     show_text = all(manifest.show_text for manifest in manifests) if show_text is None else show_text
     views = [View(family, show_text) for family in families(studies)]
-    beside = Exports()
-    with canvas.styled():
-        parts = [{"view": view, "facts": _facts(view), "sections": _sections(view)} for view in views]
-        html = _template("page.html").render(name=name, parts=parts, beside=beside)
+    previous, source = _record(folder.read(RECORD)), sources(studies, show_text)
+    old = {
+        file: folder.read(file) or b""
+        for file in (previous.files if previous else [])
+        if EXPORT.fullmatch(file)
+    }
+    beside = Assets(drawn=old if previous and previous.seal == seal(source, old) else {})
+    parts = [{"view": view, "facts": _facts(view), "sections": _sections(view)} for view in views]
+    html = _template("page.html").render(name=name, parts=parts, beside=beside)
 
-    previous = _record(folder.read(RECORD))
+    joins = f"Joins {listing([manifest.name for manifest in manifests])}."
     entry = Record(
-        description=manifests[0].description
-        if len(manifests) == 1
-        else f"Joins {listing([m.name for m in manifests])}.",
+        description=manifests[0].description if len(manifests) == 1 else joins,
         headlines=[findings.headline(view) for view in views],
         runs=sum(len(view.runs) for view in views),
         partial=not all(manifest.finished for manifest in manifests),
         written=max(manifest.written for manifest in manifests),
         files=sorted(beside.files),
+        seal=seal(source, beside.files),
     )
-    folder.remove(
-        [
-            file
-            for file in (previous.files if previous else [])
-            if file not in beside.files and EXPORT.fullmatch(file)
-        ]
-    )
+    folder.remove([file for file in old if file not in beside.files])
     files = {RECORD: entry.model_dump_json(indent=1).encode(), **beside.files, "index.html": html.encode()}
     for file, content in files.items():
-        folder.write(file, content)
+        if content != old.get(file):
+            folder.write(file, content)
     _write_index(reports)
     return reports / name / "index.html"
 

@@ -6,7 +6,6 @@ from math import inf, isfinite
 from typing import Any
 
 import numpy as np
-import seaborn as sns
 from matplotlib.axes import Axes
 
 from study.report import canvas
@@ -70,6 +69,8 @@ def _draw_gains(view: View, gains: Sequence[Gain], axes: Axes) -> None:
 
 
 def _draw_seeds(view: View, gains: Sequence[Gain], axes: Axes) -> None:
+    import seaborn as sns
+
     group, metric = gains[0].group, view.metric[gains[0].group]
     score = f"{view.split}_{metric.name}"
     rows = {gain.variant: row for row, gain in enumerate(gains)}

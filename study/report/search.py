@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 
 from study.report import canvas
@@ -144,6 +143,8 @@ def _draw_progress(view: View, trials: pd.DataFrame, axes: Axes) -> None:
 
 
 def _draw_importance(view: View, searches: Sequence[SearchSummary], axes: Axes) -> None:
+    import seaborn as sns
+
     rows = [(s.variant, key, share) for s in searches for key, share in s.importance.items()]
     shares = pd.DataFrame(rows, columns=["variant", "key", "share"])
     order = list(shares.groupby("key")["share"].mean().sort_values(ascending=False).index)

@@ -94,8 +94,6 @@ def count(number: int, noun: str) -> str:
 
 def listing(items: Sequence[str], most: int = 5) -> str:
     shown = [*items[: most - 1], f"{len(items) - most + 1} more"] if len(items) > most else list(items)
-    if len(shown) > 2 and any("," in item.partition("(")[0] for item in shown):  # as in a sweep's names
-        return f"{'; '.join(shown[:-1])}; and {shown[-1]}"
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 

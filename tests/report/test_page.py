@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from study.errors import StudyError
-from study.report import command, write_report
+from study.report import canvas, command, write_report
 from study.store.filesystem import Folder
 from study.store.tables import COLUMNS, frame, load, save
 from tests.report.made_up import made_up
@@ -75,6 +75,23 @@ def test_a_rewrite_removes_its_own_outdated_exports_and_nothing_else(tmp_path):
     (folder / "figures/mine.pdf").write_bytes(b"mine")
     write_report([tiny(["base"])], tmp_path)
     assert contents(folder) == before | {"figures/mine.pdf": b"mine"}
+
+
+def test_figures_are_drawn_again_only_when_something_changed(tmp_path, monkeypatch):
+    drawn, render, study = [], canvas.render, tiny(["base"])
+    monkeypatch.setattr(canvas, "render", lambda chart: drawn.append(chart) or render(chart))
+    first = contents(write_report([study], tmp_path).parent)
+    study.manifest.written = "2031-01-01"
+    assert "2031" in write_report([study], tmp_path).read_text(encoding="utf-8") and len(drawn) == 1
+
+    figure = tmp_path / "memory/figures/seeds.svg"
+    figure.write_text("damaged")
+    write_report([study], tmp_path)
+    assert figure.read_bytes() == first["figures/seeds.svg"]
+
+    study.runs.loc[0, "test_map"] += 0.01
+    write_report([study], tmp_path)
+    assert figure.read_bytes() != first["figures/seeds.svg"]
 
 
 def test_pages_that_are_not_reports_are_never_overwritten(tmp_path, caplog):
