@@ -41,7 +41,7 @@ REPAIRS = {
     "question_type": True,
     "length_feature": True,
 }
-REPAIRED_TRAINING = {"lr": 0.015, "batch_size": 100, "weight_decay": 0.008, "average": 0.98}
+REPAIRED_TRAINING = {"lr": 0.015, "batch_size": 100, "weight_decay": 0.004, "average": 0.98}
 BILSTM_TRAINING = {"loss": "hinge", "dropout": 0.3, "batch_size": 64, "classify": True}
 
 MODELS = {

@@ -15,6 +15,7 @@ from ..layers import exclusion
 from .settings import MemorySettings
 from .weights import bias, constant, weight
 
+GATE = 0.1  # makes a residual memory costly under weight decay; an open gate overfits small data sets
 Update = Callable[[Tensor, int], Tensor]  # a memory and the hop's number, to the next memory
 
 
@@ -110,4 +111,4 @@ class Memory(nn.Module):
 
     def match(self, M: Tensor, S: Tensor) -> Tensor:
         """Eq. 1."""
-        return S * (1 + self.gamma * M) if self.settings.residual else S * M
+        return S * (1 + GATE * self.gamma * M) if self.settings.residual else S * M

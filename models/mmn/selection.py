@@ -56,10 +56,11 @@ class Mmn(nn.Module):
         return self.memory(batch, S, M_0)
 
     def undecayed(self) -> list[nn.Parameter]:
-        """Weight decay would erase a residual memory before γ lets any gradient reach it."""
+        """The repairs' scalar gains, and a residual memory, which decay would erase before γ opens."""
+        weights = [w for w in (*self.parameters(recurse=False), *self.head.parameters()) if not w.ndim]
         if self.memory is None or not self.settings.residual:
-            return []
-        weights = list(self.memory.parameters())
+            return weights
+        weights += [w for w in self.memory.parameters() if w is not self.memory.gamma]
         if self.settings.pooled:
             weights += self.slots.parameters()
         if self.settings.pooled and self.settings.similarity == "full":

@@ -39,7 +39,7 @@ class StaticInputs:
         )
 
     def cut(self, rows: np.ndarray, size: int, rng: np.random.Generator | None = None) -> list[np.ndarray]:
-        """Batches of about `size` candidates whose questions are alike in length, so that little is padding."""
+        """Batches of about `size` candidates whose questions are alike in length, to save padding."""
         tokens = self.tokens
         lengths = tokens.question_lengths[rows].clip(max=tokens.questions.shape[1])
         # Noise of two tokens lets a question meet other companions each epoch.

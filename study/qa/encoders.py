@@ -79,7 +79,8 @@ def hub_file(repository: str, name: str, revision: str | None = None) -> Path:
         return Path(hf_hub_download(repository, name, revision=revision))
     except Exception as error:  # the client raises its HTTP library's errors beside its own
         raise StudyError(
-            f"cannot download {name} of {repository} ({type(error).__name__}); `encoder: random` needs no download"
+            f"cannot download {name} of {repository} ({type(error).__name__}); "
+            "`encoder: random` needs no download"
         ) from None
 
 
@@ -158,7 +159,7 @@ def _vector(numbers: str, dim: int | None, place: str) -> np.ndarray:
     try:
         vector = np.array(numbers.split(), np.float32)
     except ValueError:
-        vector = np.empty(0)
+        vector = np.empty(0, np.float32)
     if not len(vector) or len(vector) != (dim or len(vector)) or not np.isfinite(vector).all():
         raise StudyError(f"{place}: expected a word and {dim or 'its'} numbers, separated by spaces")
     return vector

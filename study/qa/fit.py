@@ -4,6 +4,7 @@ import inspect
 import json
 import shutil
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from safetensors.torch import save_file
@@ -55,7 +56,7 @@ def fit(settings: Settings, seed: int, context: Context) -> Iterator[Result]:
         return
     if task.settings.classify:
         task.evaluate("dev")  # sets the threshold that goes with the best weights
-    result = {
+    result: dict[str, dict[str, Any]] = {
         "test": task.evaluate("test"),
         "info": {"parameters": sum(weight.numel() for weight in task.model.parameters())},
     }

@@ -45,7 +45,7 @@ def best_threshold(scores: np.ndarray, labels: np.ndarray) -> float:
 
 
 def pseudo_values(above: np.ndarray, below: np.ndarray) -> list[float]:
-    """Jackknife values for a ratio of sums: their mean is the ratio, and their spread is its sampling error."""
+    """Jackknife values for a ratio of sums: their mean is the ratio, their spread its sampling error."""
     left_out = (above.sum() - above) / np.maximum(below.sum() - below, 1)
     ratio = above.sum() / max(below.sum(), 1)
     return (ratio + (len(above) - 1) * (left_out.mean() - left_out)).tolist()

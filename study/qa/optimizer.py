@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn, optim
@@ -10,9 +11,9 @@ from study.qa.settings import TrainSettings
 
 
 def torch_optimizer(model: nn.Module, settings: TrainSettings) -> optim.Optimizer:
-    """Weight decay spares scalars, and what the model's optional `undecayed()` returns."""
+    """Weight decay spares what the model's optional `undecayed()` returns."""
     weights = [weight for weight in model.parameters() if weight.requires_grad]
-    spared = {*getattr(model, "undecayed", list)(), *(weight for weight in weights if not weight.ndim)}
+    spared = set(getattr(model, "undecayed", list)())
     groups = [
         {
             "params": [weight for weight in weights if weight not in spared],
@@ -20,14 +21,15 @@ def torch_optimizer(model: nn.Module, settings: TrainSettings) -> optim.Optimize
         },
         {"params": [weight for weight in weights if weight in spared], "weight_decay": 0.0},
     ]
-    kind, options = {
+    optimizers: dict[str, tuple[Any, dict[str, Any]]] = {
         "adam": (optim.Adam, {"fused": True}),
         "adamw": (optim.AdamW, {"fused": True}),
         "adagrad": (optim.Adagrad, {"foreach": True}),
         "sgd": (optim.SGD, {"foreach": True, "momentum": settings.momentum}),
         "rmsprop": (optim.RMSprop, {"foreach": True, "alpha": settings.rho}),
         "adadelta": (optim.Adadelta, {"foreach": True, "rho": settings.rho}),
-    }[settings.optimizer]
+    }
+    kind, options = optimizers[settings.optimizer]
     return kind(groups, lr=settings.lr, **options)
 
 
@@ -46,7 +48,7 @@ def rate(settings: TrainSettings, epoch: int, step: int, steps: int) -> float:
 class Optimizer:
     def __init__(self, model: nn.Module, settings: TrainSettings) -> None:
         self.settings = settings
-        self.weights = [weight for weight in model.parameters() if weight.requires_grad]
+        self.weights: list[Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
         self.inner = torch_optimizer(model, settings)
         self.average = [weight.detach().clone() for weight in self.weights if settings.average]
         self.steps = 0

@@ -34,7 +34,7 @@ def nearest(
     vectors: np.ndarray, rows: np.ndarray, owners: np.ndarray, tokens: Tokens, size: int, own: bool
 ) -> np.ndarray:
     """For consecutive `rows`, the nearest sentences first, and -1 where there are too few."""
-    training = np.searchsorted(owners, len(tokens.rows("train")))
+    training = int(np.searchsorted(owners, len(tokens.rows("train"))))
     categories = tokens.categories[owners]
     pools = np.full((len(rows), size), -1)
     step = max(CELLS // training, 1)

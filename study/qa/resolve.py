@@ -109,6 +109,7 @@ def _merge(
             names.append(values.pop("name"))
         given |= {key: Value(value, names[-1] if names else "") for key, value in values.items()}
     name = names[-1] if names else default
+    names += [default] * any(not setting.under for setting in given.values())
     known = {key for each in (*names, name) for key in keys_of(each)}
     merged: dict[str, Any] = {"name": name}
     for key, setting in given.items():

@@ -23,7 +23,9 @@ def write_questions(folder: Path, split: str, questions: Sequence[Question]) -> 
 @lru_cache(6)
 def read_questions(folder: Path, split: str) -> list[Question]:
     rows = json.loads(gzip.decompress((folder / f"{split}.json.gz").read_bytes()))
-    return [Question(*row[:3], candidates=tuple(row[3]), labels=tuple(row[4])) for row in rows]
+    return [
+        Question(id, text, topic, tuple(answers), tuple(labels)) for id, text, topic, answers, labels in rows
+    ]
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def test_a_run_reports_what_it_promises_and_repeats_on_its_seed(tmp_path, name):
 
 
 def test_training_beats_the_references(tmp_path):
-    data = {"data.limit": 150}
+    data = {"data.limit": 150, "data.limit.train": 400, "encoder.dim": 32}
     references = qa.references(resolved(SMALL, data)).values()
     untrained = [curve(qa.fit(each, 0, context_for(each, tmp_path)), "test")[0] for each in references]
     assert curve(run(tmp_path, data | {"train.epochs": 4}), "test")[0] > max(untrained) + 0.03

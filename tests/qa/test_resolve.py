@@ -32,6 +32,7 @@ def test_a_new_name_drops_the_keys_it_lacks():
     first = {"data": "wikiqa", "data.keep": "all", "encoder.normalize": False, "encoder": "minilm-table"}
     second = DEMO | {"encoder": "random", "model": "cnn"}
     assert resolved(first | {"model": "mmn", "model.hops": 2}, second) == resolved(second)
+    assert resolved({"model.hops": 2}, second) == resolved(second)  # set for the default model
 
 
 @pytest.mark.parametrize(
