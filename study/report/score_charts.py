@@ -135,6 +135,8 @@ def _draw_cost(
     draw_means(view, points, axes)
     if points[-1][0] > 20 * points[0][0]:
         canvas.logarithmic(axes, "x")
+    else:
+        axes.set_xlim(0, 1.06 * points[-1][0])  # from zero, or timing noise would look like a difference
     axes.set_xlabel("seconds per run")
 
 
