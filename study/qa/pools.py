@@ -6,7 +6,7 @@ import numpy as np
 
 from study.qa.tokens import Tokens
 
-CELLS = 4_000_000  # the largest temporary array, whatever the size of the corpus
+CELLS = 8_000_000  # the largest temporary array, whatever the size of the corpus
 SAME_CATEGORY = np.float32(3)  # more than two cosines can differ by
 
 
@@ -42,8 +42,11 @@ def nearest(
         block = rows[start : start + step]
         first, last = np.searchsorted(owners, [owners[block[0]], owners[block[-1]] + 1])
         near = np.arange(first, last)  # the sentences of the block's questions
-        columns = np.union1d(np.arange(training), near)
-        scores = vectors[block] @ vectors[columns].T
+        beyond = near[near >= training]
+        columns = np.append(np.arange(training), beyond)
+        scores = vectors[block] @ vectors[:training].T
+        if len(beyond):
+            scores = np.hstack([scores, vectors[block] @ vectors[beyond].T])
         if categories.any():
             scores += SAME_CATEGORY * (categories[block, None] == categories[columns])
         same_question = owners[block, None] == owners[near]
