@@ -39,7 +39,7 @@ def question_blocks(view: View) -> Iterator[Block]:
             cells = [Cell(row["question"]), *(Cell(metric.scale(row[key])) for key in ("baseline", "score"))]
             cells.append(Cell(metric.scale(row["diff"], "+"), tone=tone))
             bodies.setdefault(row["variant"], []).append(cells)
-        columns = [Column("Question", "prose"), *map(Column, ("Baseline", "Variant", "Difference"))]
+        columns = [Column("Question", "prose"), *map(Column, ("Baseline", "Variant", "Change"))]
         note = (
             f"{metric.label} per question, averaged over seeds, for up to {VARIANTS} variants furthest from "
             "the baseline. Extremes are partly luck: read them for ideas, not as evidence."
