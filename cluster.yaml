@@ -71,20 +71,6 @@ head_start_ray_commands:
   - >-
     ulimit -n 65536; ray start --head --port=6379 --num-cpus=0 --dashboard-host=127.0.0.1
     --autoscaling-config=~/ray_bootstrap_config.yaml --disable-usage-stats
-  # Ray's autoscaler does not publish what it may start. A study must know, or it sees only the head and refuses.
-  - |-
-    python -c '
-    import json, pathlib, ray
-    from ray.core.generated.autoscaler_pb2 import ClusterConfig
-    config = json.loads(pathlib.Path("~/ray_bootstrap_config.yaml").expanduser().read_text())
-    kinds = [
-        dict(name=name, resources=kind["resources"], max_count=kind["max_workers"] + (name == config["head_node_type"]))
-        for name, kind in config["available_node_types"].items()
-    ]
-    ray.init("auto")
-    ray._private.worker.global_worker.gcs_client.report_cluster_config(
-        ClusterConfig(node_group_configs=kinds).SerializeToString()
-    )'
 
 worker_start_ray_commands:
   - ray stop

@@ -9,7 +9,7 @@ from study.errors import StudyError
 if TYPE_CHECKING:
     from study.store.tables import Tables
 
-__all__ = ["StudyError", "load", "run_study"]
+__all__ = ["StudyError", "artifacts", "load", "run_study"]
 
 
 def run_study(
@@ -30,3 +30,12 @@ def load(study_dir: str | Path) -> "Tables":
     from study.store import tables
 
     return tables.load(study_dir)
+
+
+def artifacts(study_dir: str | Path, run_id: str) -> Path:
+    """A local folder with the files that one of a study's runs left."""
+    from study.store.cache import RunStore
+    from study.store.filesystem import Folder
+
+    place = str(study_dir if "://" in str(study_dir) else Path(study_dir).expanduser().resolve())
+    return RunStore(Folder(place.rstrip("/").rpartition("/")[0])).artifacts(run_id)

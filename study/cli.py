@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 COMMANDS = {
     "run": ("study.run", "run a study, or what is missing of it"),
     "report": ("study.report.command", "rebuild or join reports from the tables"),
+    "predict": ("study.predict", "use a study's best model on new questions"),
     "init": ("study.init", "copy the shipped specs into a folder"),
     "clean": ("study.clean", "free the runs that no study refers to"),
 }

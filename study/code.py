@@ -117,8 +117,7 @@ def _locate(module: str, roots: Sequence[Path], installed_too: bool = False) -> 
             stem = root.joinpath(*parts[:depth])
             options = (stem / "__init__.py", stem.with_name(f"{stem.name}.py"))
             found += [(file, root) for file in options if file.is_file()][:1]
-    wanted = [pair for pair in found if installed_too or pair[1] in roots or _is_local(str(pair[0]))]
-    return wanted
+    return [(file, root) for file, root in found if installed_too or root in roots or _is_local(str(file))]
 
 
 def _installed_spec(name: str) -> ModuleSpec | None:

@@ -2,8 +2,9 @@
 
 import copy
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from functools import reduce
+from typing import cast
 
 from study import code
 from study.errors import StudyError
@@ -31,8 +32,8 @@ class Function(Trainable):
         else:
             results = function(params, seed, *[context] * wants_context)
         if isinstance(results, Iterator | list):
-            closing = yield from results
-            yield from [closing] * isinstance(closing, Mapping)
+            if isinstance(closing := (yield from cast(Generator, results)), Mapping):
+                yield closing
         else:
             yield results
 

@@ -45,7 +45,7 @@ def hardware(nodes: Sequence[dict[str, float]]) -> str:
             "GPU" in node
         )
 
-    shapes = Counter(map(describe, nodes or [{"CPU": os.cpu_count() or 1}]))
+    shapes = Counter(describe(node) for node in nodes or [dict[str, float](CPU=os.cpu_count() or 1)])
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
     machines = "; ".join(

@@ -24,3 +24,18 @@ def real_data(monkeypatch):
         pytest.skip("needs the real data sets: set STUDY_DATA")
     monkeypatch.setenv("STUDY_DATA", str(DATA))
     return DATA
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A user's working folder, with a space in its name, a training function and a spec."""
+    from tests.support import JOB, SPEC, like_a_new_process, write
+
+    folder = tmp_path / "my work"
+    write(folder / "job.py", JOB)
+    write(folder / "study.yaml", SPEC)
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("TRACE", str(tmp_path / "trace"))
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    with like_a_new_process():
+        yield folder

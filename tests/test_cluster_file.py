@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import tomllib
 from importlib.metadata import version
 from pathlib import Path
@@ -11,7 +10,6 @@ import boto3
 import botocore.session
 import jsonschema
 import pytest
-import ray
 import yaml
 from botocore.exceptions import ParamValidationError
 from botocore.validate import validate_parameters
@@ -164,13 +162,9 @@ def test_bootstrap_opens_no_port(config, ec2):
 
 def test_a_study_on_the_bare_head_counts_the_workers_to_come(config, monkeypatch, tmp_path):
     (tmp_path / "ray_bootstrap_config.yaml").write_text(json.dumps(config))
-    *_, script = shlex.split(config["head_start_ray_commands"][-1])
+    monkeypatch.setenv("HOME", str(tmp_path))
     wanted = load_plan(STUDY, ["data=demo", "encoder=random"]).spec.resources
-    with cluster.embedded_ray(num_cpus=0, num_gpus=0), monkeypatch.context() as patch:
-        patch.setenv("HOME", str(tmp_path))
-        patch.setattr(ray, "init", lambda address: None)  # already joined
-        exec(script, {})
-        placement = cluster.place(wanted, cluster.nodes())
+    placement = cluster.place(wanted, cluster.nodes(is_remote=True))
     assert placement.in_trainer
     assert placement.slots == config["max_workers"]
 

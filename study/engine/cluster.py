@@ -1,12 +1,13 @@
 """Starting or joining Ray, and what its nodes can hold."""
 
+import json
 import logging
 import math
 import os
 import secrets
 import shutil
+import site
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,10 +16,13 @@ from typing import Any
 
 from study.code import PACKAGE
 from study.errors import StudyError
+from study.files import build_once, cache_folder
 from study.spec.schema import Resources
 
+LAUNCH_FILE = "ray_bootstrap_config.yaml"  # `ray up` leaves its settings on the head, as JSON
 GPU_SHARE = 0.25
 MOST_SLOTS = 1024
+AUTOSCALED_SLOTS = 8
 # Left alone, a local Ray listens on the machine's routable address and reports its use.
 LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -59,10 +63,10 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 @contextmanager
 def without_metadata_probe() -> Iterator[None]:
     """A starting Ray asks cloud metadata addresses who hosts it, unless it finds this file in its home."""
-    with tempfile.TemporaryDirectory(prefix="study-home-") as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        with environment({"HOME": home, **LOOPBACK}):
-            yield
+    # The folder outlasts this process: one of Ray's may still be starting when the driver is stopped.
+    home = build_once(cache_folder() / "ray-home", lambda draft: (draft / LAUNCH_FILE).write_text("{}"))
+    with environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase(), **LOOPBACK}):
+        yield
 
 
 @contextmanager
@@ -73,14 +77,15 @@ def embedded_ray(**options: Any) -> Iterator[None]:
         import ray
 
         ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before this
-        quiet, session = _quiet(real_home | options.pop("env_vars", {})), None
-        try:
-            session = ray.init(address="local", include_dashboard=False, **quiet, **options)["session_dir"]
-            with environment(real_home):
-                yield
-        finally:
-            ray.shutdown()
-            if session:
+        quiet = _quiet(real_home | options.pop("env_vars", {}))
+        with _initialised(
+            "start Ray", address="local", include_dashboard=False, **quiet, **options
+        ) as session:
+            try:
+                with environment(real_home):
+                    yield
+            finally:
+                ray.shutdown()
                 shutil.rmtree(session, ignore_errors=True)
 
 
@@ -104,7 +109,7 @@ def connected(address: str | None, threads: int) -> Iterator[bool]:
 def _joined(address: str, variables: dict[str, str]) -> Iterator[None]:
     if "://" in address:
         raise StudyError(
-            f"cannot join {address}: run the study on a node of the cluster (with `ray exec` or `ray job submit`), "
+            f"cannot join {address}: run the study on a node of the cluster, as with `ray exec`, "
             "and give --address auto or host:port"
         )
     patience = {
@@ -112,21 +117,27 @@ def _joined(address: str, variables: dict[str, str]) -> Iterator[None]:
         "RAY_gcs_server_request_timeout_seconds": "10",
         "NUM_REDIS_GET_RETRIES": "2",
     }
-    with environment(FOR_DRIVER | {name: os.environ.get(name, value) for name, value in patience.items()}):
-        import ray
+    options = _quiet(variables, py_modules=[str(PACKAGE)], excludes=["__pycache__"])
+    with (
+        environment(FOR_DRIVER | {name: os.environ.get(name, value) for name, value in patience.items()}),
+        _initialised(f"join Ray at {address}", address=address, **options),
+    ):
+        yield
 
+
+@contextmanager
+def _initialised(purpose: str, **options: Any) -> Iterator[str]:
+    """Yields the folder of Ray's own logs."""
+    import ray
+
+    try:
         try:
-            try:
-                ray.init(
-                    address=address, **_quiet(variables, py_modules=[str(PACKAGE)], excludes=["__pycache__"])
-                )
-            except Exception as error:
-                raise StudyError(
-                    f"cannot join Ray at {address}: {str(error).strip().splitlines()[0]}"
-                ) from error
-            yield
-        finally:
-            ray.shutdown()
+            context = ray.init(**options)
+        except Exception as error:
+            raise StudyError(f"cannot {purpose}: {str(error).strip().partition(os.linesep)[0]}") from error
+        yield context.address_info["session_dir"]
+    finally:
+        ray.shutdown()
 
 
 def _quiet(variables: dict[str, str], **runtime: Any) -> dict[str, Any]:
@@ -156,26 +167,34 @@ def place(wanted: Resources, nodes: list[dict[str, float]]) -> Placement:
         return min(int(node.get("CPU", 0) / wanted.cpu + 1e-9), by_gpu)
 
     slots = int(sum(map(holds, nodes))) // wanted.workers
+    if wanted.autoscale:
+        slots = wanted.parallel or max(slots, AUTOSCALED_SLOTS)
     if not slots:
         shapes = [f"{node.get('CPU', 0):g} CPU and {node.get('GPU', 0):g} GPU" for node in nodes]
         available = ", ".join(f"{shapes.count(shape)} × ({shape})" for shape in dict.fromkeys(shapes))
         raise StudyError(
             f"resources: asked {wanted.workers} × ({wanted.cpu:g} CPU and {gpu:g} GPU) for each run / "
-            f"available {available}; lower `resources` or join a larger cluster"
+            f"available {available}; lower `resources`, or set resources.autoscale=true if nodes will be added"
         )
     return Placement(wanted.cpu, gpu, wanted.workers, min(slots, wanted.parallel or slots, MOST_SLOTS))
 
 
-def nodes() -> list[dict[str, float]]:
-    """The resources of each node: those that an autoscaler may start, or else those that are up."""
+def nodes(is_remote: bool) -> list[dict[str, float]]:
+    """The resources of each node: those that `ray up`'s autoscaler may start, or else those that are up."""
     import ray
 
-    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    autoscaler = ray._private.state.state.get_cluster_config()
-    kinds = autoscaler.node_group_configs if autoscaler else []
-    possible = [dict(kind.resources) for kind in kinds for _ in range(kind.max_count % MOST_SLOTS)]
+    launched = Path.home() / LAUNCH_FILE
+    if is_remote and launched.exists() and (possible := autoscaled_nodes(json.loads(launched.read_text()))):
+        return possible
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
-    def total(of: list[dict[str, float]]) -> tuple[float, ...]:
-        return tuple(sum(node.get(name, 0) for node in of) for name in ("GPU", "CPU"))
 
-    return max(alive, possible, key=total)
+def autoscaled_nodes(config: Mapping[str, Any]) -> list[dict[str, float]]:
+    """Empty where the file leaves a node's resources to be detected, as with a list of one's own machines."""
+    kinds = config.get("available_node_types", {})
+    if not all(kind.get("resources") for kind in kinds.values()):
+        return []
+    counts = {
+        name: kind.get("max_workers", 0) + (name == config["head_node_type"]) for name, kind in kinds.items()
+    }
+    return [kinds[name]["resources"] for name, count in counts.items() for _ in range(min(count, MOST_SLOTS))]

@@ -167,7 +167,7 @@ class Tuner:
         self._study.sampler = (
             samplers.TPESampler(seed=seed) if sampler == "tpe" else samplers.RandomSampler(seed)
         )
-        trial, point = self._study.ask(), {}
+        trial, point = self._study.ask(), Settings()
         for key, name, values in self._ranges(point):
             point[key] = _suggest(trial, name, values)
         return point, trial

@@ -32,7 +32,7 @@ class _Hopeless(Exception):
 def run_schedule(schedule: Schedule, is_remote: bool, on_tick: Callable[[], None]) -> list[dict[str, float]]:
     """Returns the resources of the nodes that it ran on."""
     resources = schedule.ledger.plan.spec.resources
-    placement = cluster.place(resources, cluster.nodes())
+    placement = cluster.place(resources, cluster.nodes(is_remote))
     schedule.uses_gpu, schedule.uses_trainer = placement.gpu > 0, placement.in_trainer
     schedule.slots = schedule.progress.slots = placement.slots
     put = ray.put if is_remote else None
@@ -115,6 +115,8 @@ class _Collector(tune.Callback):
         if time.monotonic() - self._counted > RECOUNT_SECONDS:
             self._counted = time.monotonic()
             with contextlib.suppress(StudyError):  # nodes that are gone may come back
-                placement = cluster.place(self.schedule.ledger.plan.spec.resources, cluster.nodes())
+                placement = cluster.place(
+                    self.schedule.ledger.plan.spec.resources, cluster.nodes(self.dispatcher.is_remote)
+                )
                 self.schedule.slots = self.schedule.progress.slots = placement.slots
         self.on_tick()

@@ -67,6 +67,10 @@ class Resources(Section):
     )
     workers: Count = Field(1, description="Processes that train one run together, with DDP.")
     parallel: Count | None = Field(None, description="The most runs at once. Default: as many as fit.")
+    autoscale: bool = Field(
+        False,
+        description="Ask for `parallel` runs (default 8) whatever is up, and wait for nodes, as on KubeRay.",
+    )
     checkpoint_seconds: float = Field(
         30, ge=0, description="The least time between stored checkpoints. Ray Train runs store every epoch's."
     )

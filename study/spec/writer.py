@@ -36,7 +36,7 @@ def overrides(plan: Plan, arm: Arm, level: int = -1) -> Settings:
 
 def resolved_spec(plan: Plan, folder: Path | None) -> str:
     """With no `extends` or command line left. Defaults that all arms share are spelt out, unless tuning may move them."""
-    written = reduce(override, (layer.values for layer in plan.arms[0].base), {})
+    written: Settings = reduce(override, (layer.values for layer in plan.arms[0].base), {})
     base = {} if plan.spec.search else _shared([each.settings for each in plan.untuned.values()])
     for key, value in written.items():
         users = [
@@ -64,10 +64,13 @@ def resolved_spec(plan: Plan, folder: Path | None) -> str:
 def best_spec(plan: Plan, tuned: Mapping[Arm, Settings], folder: Path | None) -> str:
     """One group's arms with the settings that they ran on. Its runs are those in the cache."""
     first = next(iter(tuned))
-    distinct = {repr(sorted(settings.items())): arm for arm, settings in reversed(tuned.items())}
-    base = _shared(list(tuned.values()))
+    distinct = {repr(sorted(settings.items())): arm for arm, settings in reversed([*tuned.items()])}
+    # A function's params must all be declared; in the zoo, one variant's key may be unknown to another.
+    base = tuned[first] if plan.spec.trainable else _shared(list(tuned.values()))
     variants = {
-        arm.variant: relative({key: value for key, value in settings.items() if key not in base}, folder)
+        arm.variant: relative(
+            {key: value for key, value in settings.items() if (key, value) not in base.items()}, folder
+        )
         for arm, settings in tuned.items()
         if arm in distinct.values()
     }
@@ -96,7 +99,7 @@ def _dump(
     plan: Plan, folder: Path | None, base: Settings, changes: dict[str, Any], without: Sequence[str] = ()
 ) -> str:
     spec, program, timeout = plan.spec, plan.program, plan.arms[0].timeout
-    keys = spec.model_dump(exclude_unset=True, exclude=set(without)) | {"seeds": spec.seeds}
+    keys: dict[str, Any] = spec.model_dump(exclude_unset=True, exclude=set(without)) | {"seeds": spec.seeds}
     if spec.trainable:
         keys |= relative({"trainable": program.entry}, folder)
     if spec.inputs:

@@ -32,9 +32,11 @@ def open_filesystem(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
         raise StudyError("a URL must not hold credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
     if not url.startswith("s3://"):
         return fsspec.url_to_fs(url)
-    # A cached listing would miss what other studies write.
+    # A cached listing would miss what other studies write; a concurrent read costs extra requests.
     limits = {"retries": {"max_attempts": 1}, "connect_timeout": 5}
-    filesystem, root = fsspec.url_to_fs(url, use_listings_cache=False, config_kwargs=limits)
+    filesystem, root = fsspec.url_to_fs(
+        url, use_listings_cache=False, max_concurrency=1, config_kwargs=limits
+    )
     filesystem.retries = 2
     return filesystem, root
 

@@ -15,7 +15,7 @@ from study.errors import StudyError
 from study.protocol import Mode, Settings
 from study.store.filesystem import FORMAT, Folder, check_format
 
-# The columns that a table always has, even when it is empty. docs/tables.md explains them.
+# The columns that a table always has, even when it is empty. docs/storage.md explains them.
 COLUMNS = {
     # + dev_<metric>, test_<metric>, and every setting by its dotted name
     "runs": "run_id group variant seed status best_epoch seconds error parameters device workers",

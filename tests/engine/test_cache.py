@@ -1,0 +1,151 @@
+"""What retrains, and what does not."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+import study
+from study.cli import main
+from tests.support import JOB, SPEC, inline, stored, trace, write
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+def trained(*overrides, **options):
+    return inline(*overrides, **options).progress.done
+
+
+def test_only_what_is_missing_trains():
+    assert [trained(), trained(), trained("seeds=3"), trained(force=True)] == [4, 0, 2, 4]
+    assert len(trace()) == 10
+
+
+def test_labels_placement_and_location_are_no_part_of_a_run(project, monkeypatch):
+    trained()
+    renamed = "variants={a: {}, b: {params.width: 8}}"
+    assert trained("name=other", renamed, "resources.cpu=2", "train.timeout=99", "split=dev") == 0
+    write("job.py", JOB + "\n# a comment\n")
+    monkeypatch.chdir(shutil.copytree(project, project.parent / "moved"))
+    assert trained() == 0
+
+
+@pytest.mark.parametrize(
+    ("imports", "file"),
+    [
+        ("import helper", "helper.py"),
+        ("def unused():\n    from pack.inner import VALUE", "pack/inner.py"),
+        ("import pack.outer", "pack/inner.py"),
+        ("__import__('hel' + 'per')", "helper.py"),
+        ("import sys; sys.path.append('lib'); import hidden", "lib/hidden.py"),
+        ("", "data.txt"),
+    ],
+)
+def test_a_change_to_code_or_inputs_retrains_and_is_named(imports, file, capsys, monkeypatch):
+    for name in ("helper.py", "pack/inner.py", "lib/hidden.py", "data.txt"):
+        write(name, "VALUE = 1")
+    write("pack/outer.py", "from . import inner")
+    write("job.py", JOB + imports)
+    write("study.yaml", SPEC + "inputs: [data.txt]")
+    monkeypatch.setattr("study.engine.runner.STARTED", float("inf"))
+    assert [trained(), trained()] == [4, 0]
+    write(file, "VALUE = 2")
+    assert main(["run", "study.yaml", "--dry-run"]) == 0
+    assert f"{file} changed" in " ".join(capsys.readouterr().out.split())
+    assert trained() == 4
+
+
+def test_a_dry_run_names_a_changed_setting_and_writes_nothing(capsys):
+    main(["run", "study.yaml", "--dry-run"])
+    assert not Path("results").exists()
+    trained()
+    main(["run", "study.yaml", "params.lr=0.2", "--dry-run"])
+    assert "params.lr: 0.1 → 0.2" in capsys.readouterr().out
+
+
+def test_editing_code_during_a_study_changes_no_score():
+    write("helper.py", "SCORE = 1")
+    write(
+        "job.py",
+        """
+        def fit(params, seed):
+            open("helper.py", "w").write("SCORE = 22")
+            from helper import SCORE
+            return {"dev": {"accuracy": SCORE}}
+        """,
+    )
+    assert set(inline().tables.runs["dev_accuracy"]) == {1}
+
+
+def test_editing_an_input_during_a_study_stores_nothing():
+    write("data.txt", "1")
+    write(
+        "job.py",
+        "def fit(params, seed):\n    open('data.txt', 'a').write('2')\n    return {'dev': {'accuracy': 1}}",
+    )
+    with pytest.raises(study.StudyError, match="changed while the study was running"):
+        inline("inputs=[data.txt]")
+    assert not stored()
+
+
+def test_a_damaged_record_retrains_and_a_newer_format_is_refused():
+    trained()
+    first, second, *_ = Path("results/.store/runs").iterdir()
+    first.write_text("")
+    assert trained() == 1
+    second.write_text(json.dumps(json.loads(second.read_text()) | {"format": 2}))
+    with pytest.raises(study.StudyError, match="newer release"):
+        trained()
+
+
+def test_clean_frees_only_what_no_study_refers_to(capsys):
+    search = "search={trials: 3, space: {params.lr: {float: [0, 1]}}}"
+    trained()
+    trained("name=other", "seeds=3", search)
+    trained("name=gone", "params.sleep=1e-6", search)
+    before = len(stored())
+    assert main(["clean"]) == 0
+    assert len(stored()) == before
+    shutil.rmtree("results/gone")
+    main(["clean", "--dry-run"])
+    assert len(stored()) == before
+    main(["clean"])
+    assert len(stored()) < before
+    assert [trained(), trained("name=other", "seeds=3", search)] == [0, 0]
+    assert trained("name=gone", "params.sleep=1e-6", search) >= 6
+
+
+def test_the_tables_hold_the_scores_of_the_best_dev_epoch(project):
+    inline(f"storage={project / 'results'}")
+    tables, job = study.load("results/study"), {}
+    exec(JOB, job)
+    third = list(job["fit"]({"width": 8, "lr": 0.1, "sleep": 0}, 1))[2]["test"]["accuracy"]
+    run = tables.runs.set_index(["variant", "seed"]).loc["narrow", 1]
+    assert (run["best_epoch"], run["params.width"], run["group"], run["status"]) == (3, 8, "", "done")
+    assert run["test_accuracy"] == pytest.approx(sum(third) / 60)
+    assert tables.examples.query("run_id == @run.run_id")["value"].tolist() == third
+    assert len(tables.epochs) == 16
+    assert tables.gains["mean"].tolist() == pytest.approx(
+        tables.runs.groupby("variant")["test_accuracy"].mean()
+    )
+    for file in Path("results/study").glob("*.parquet"):
+        assert pq.read_schema(file).metadata[b"study.format"] == b"1"
+        assert str(project.parent) not in pd.read_parquet(file).to_csv()
+
+
+def test_comparing_on_dev_shows_no_test_score():
+    tables = inline("split=dev").tables
+    assert not [column for column in [*tables.runs, *tables.epochs] if "test" in column]
+    assert tables.examples.empty
+    assert tables.gains["mean"].tolist() == pytest.approx([0.776, 0.552])
+    assert not any("test" in log.read_text() for log in Path("results/study/logs").iterdir())
+
+
+def test_the_resolved_spec_is_the_same_study():
+    write("data.txt", "1")
+    trained("params.lr=0.3", "inputs=[data.txt]", "across={a: {}, b: {params.sleep: 1e-6}}")
+    again = inline(spec="results/study/spec.yaml")
+    assert (again.progress.done, again.ledger.cached) == (0, 8)

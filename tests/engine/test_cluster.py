@@ -1,0 +1,125 @@
+"""Joining a cluster of real Ray nodes, and Ray Train across them."""
+
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import study
+from study.engine.cluster import LOOPBACK
+from tests.support import ROOT, assert_undisturbed, command, inline, started, stored, trace, wait_for, write
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    disks = tmp_path_factory.mktemp("nodes")
+    script = [sys.executable, str(Path(__file__).with_name("two_nodes.py")), str(disks)]
+    with subprocess.Popen(
+        script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=disks
+    ) as process:
+        address, token = process.stdout.readline().split()
+
+        def replace_node(name):
+            print(name, file=process.stdin, flush=True)
+            assert process.stdout.readline() == "replaced\n"
+
+        variables = LOOPBACK | {"RAY_AUTH_TOKEN": token, "RAY_ADDRESS": address}
+        yield SimpleNamespace(variables=variables, disks=disks, replace_node=replace_node)
+
+
+def test_code_and_inputs_reach_each_node_once_and_gpus_are_shared(cluster, project):
+    write("data/score.txt", "0.25")
+    write("helpers/reading.py", "def read(path):\n    return float(open(path).read())")
+    write(
+        "job.py",
+        """
+        import os, time
+        from helpers.reading import read
+
+        def fit(params, seed, context):
+            time.sleep(1)
+            own_disk = os.environ["STUDY_CACHE"]
+            assert all(str(path).startswith(own_disk) for path in (__file__, context.inputs["data"], os.getcwd()))
+            (context.artifacts / "model").write_text("weights")
+            gpus = len(os.environ["CUDA_VISIBLE_DEVICES"])
+            return {"dev": {"accuracy": read("data/score.txt"), "node": ord(os.environ["NODE"]), "gpus": gpus}}
+        """,
+    )
+    done = command("study.yaml", "inputs=[data]", "seeds=8", "resources.cpu=0.5", **cluster.variables)
+    assert done.returncode == 0, done.output
+    runs = study.load("results/study").runs
+    assert (set(runs["dev_accuracy"]), set(runs["dev_node"]), set(runs["dev_gpus"])) == (
+        {0.25},
+        {97, 98},
+        {1},
+    )
+    assert [len(list(cluster.disks.glob(f"{node}/shipped/*/"))) for node in "ab"] == [1, 1]
+    assert len(list(Path("results/.store/artifacts").iterdir())) == 16
+
+
+def test_a_request_that_no_node_meets_fails_at_once(cluster):
+    done = command("study.yaml", "resources.workers=3", **cluster.variables)
+    assert done.returncode == 2
+    assert "asked 3 × (1 CPU and 1 GPU) for each run / available" in done.output
+
+
+def test_a_removed_node_loses_nothing(cluster):
+    words = ["study.yaml", "seeds=8", "params.sleep=0.2"]
+    with started(*words, "resources.gpu=0", **cluster.variables) as driver:
+        wait_for(lambda: len(stored()) >= 3)
+        before = stored()
+        cluster.replace_node("b")
+        output = driver.communicate(timeout=200)[0]
+    assert driver.returncode == 0, output
+    assert before.items() <= stored().items()
+    assert not trace()  # the driver's variables stay with the driver
+    assert_undisturbed(*words)
+
+
+def test_the_zoo_trains_across_nodes_as_it_does_alone_and_recovers_from_a_checkpoint(cluster):
+    write(
+        "zoo.yaml",
+        f"extends: {ROOT}/ablations/demo.yaml\nvariants: {{MMN: {{}}}}\nseeds: 2\ntrain: {{epochs: 4, dropout: 0}}",
+    )
+    with started("zoo.yaml", "resources.workers=2", **cluster.variables) as driver:
+        wait_for(
+            lambda: list(Path("results/.store/checkpoints").glob("*.zip")) or driver.poll() is not None, 200
+        )
+        cluster.replace_node("a")
+        output = driver.communicate(timeout=300)[0]
+    assert driver.returncode == 0, output
+    across, alone = study.load("results/zoo"), inline("storage=alone", spec="zoo.yaml").tables
+    assert across.runs["workers"].tolist() == [2, 2]
+    assert across.epochs["train_loss"].tolist() == pytest.approx(
+        alone.epochs["train_loss"].tolist(), rel=0.02
+    )
+    assert across.runs["test_map"].tolist() == pytest.approx(alone.runs["test_map"].tolist(), abs=0.01)
+    assert len(across.examples) == len(alone.examples)
+    assert not list(Path("results/.store/checkpoints").iterdir())
+
+
+def test_seeds_share_a_trainer_and_one_rank_s_error_fails_one_run(cluster):
+    write(
+        "job.py",
+        """
+        import os, torch
+
+        def fit(params, seed, context):
+            assert (seed, context.rank) != (2, 1), "rank one objects"
+            total = torch.tensor(context.rank + 1.0)
+            torch.distributed.all_reduce(total)
+            return {"dev": {"accuracy": total, "process": os.getpid()}}
+        """,
+    )
+    done = command(
+        "study.yaml", "variants=null", "seeds=4", "resources={workers: 2, gpu: 0}", **cluster.variables
+    )
+    runs = study.load("results/study").runs
+    assert runs["status"].tolist() == ["done", "done", "failed", "done"], done.output
+    assert "rank one objects" in runs["error"][2]
+    assert runs["dev_accuracy"].dropna().tolist() == [3, 3, 3]
+    assert runs["dev_process"][0] == runs["dev_process"][1]

@@ -1,0 +1,132 @@
+"""Nothing finished is lost or trained again, whatever happens to the processes."""
+
+import json
+import os
+import random
+import signal
+import time
+from collections import Counter
+from pathlib import Path
+
+import psutil
+import pytest
+
+import study
+from tests.support import JOB, SPEC, assert_undisturbed, command, started, stored, trace, wait_for, write
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+def family_of(marker):
+    """Live processes whose environment has this value: all that one invocation started."""
+    return [
+        process
+        for process in psutil.process_iter(["environ", "status"])
+        if marker in (process.info["environ"] or {}).values()
+        and process.info["status"] != psutil.STATUS_ZOMBIE
+    ]
+
+
+class Watch:
+    """Checks after each fault that stored runs stay as they are, and that none of them starts again."""
+
+    def __init__(self):
+        self.records, self.lines = {}, 0
+
+    def check(self):
+        now = stored()
+        assert self.records.items() <= now.items()
+        finished = {json.loads(record)["log"].strip() for record in self.records.values()}
+        assert not finished & set(trace()[self.lines :])
+        self.records, self.lines = now, len(trace())
+
+
+def test_the_driver_killed_at_ten_random_moments_then_interrupted(project):
+    words, moments, watch, marker = (
+        ["study.yaml", "seeds=40", "params.sleep=0.04"],
+        random.Random(0),
+        Watch(),
+        str(project),
+    )
+    for round_number in range(11):
+        with started(*words, MARKER=marker) as driver:
+            if round_number >= 2:  # the first two strike while Ray starts
+                wait_for(lambda: len(trace()) > watch.lines)
+            time.sleep(moments.uniform(0.05, 0.6) if round_number >= 2 else moments.uniform(1, 3))
+            if round_number < 10:
+                driver.kill()
+            else:
+                wait_for(lambda: len(stored()) > len(watch.records))
+                os.killpg(driver.pid, signal.SIGINT)
+                output = driver.communicate(timeout=60)[0]
+                assert (driver.returncode, "Traceback" in output) == (130, False), output
+                assert not study.load("results/study").manifest.finished
+        wait_for(lambda: not family_of(marker), seconds=90)
+        watch.check()
+    assert 0 < len(watch.records) < 80
+    assert command(*words).returncode == 0
+    watch.check()
+    assert_undisturbed(*words)
+
+
+FAULTY = """
+import os, signal, time, re
+from pathlib import Path
+
+def faulty(params, seed, context):
+    fault, done = params["fault"], int((context.resume / "epoch").read_text()) if context.resume else 0
+    if fault == "memory":
+        os.kill(os.getpid(), signal.SIGKILL)  # as the kernel does
+    if fault == "hang":
+        time.sleep(600)
+    for epoch, result in list(enumerate(fit({"width": 1}, seed), 1))[done:]:
+        (context.checkpoint / "epoch").write_text(str(epoch))
+        yield result | {"train": {"resumed": done}}
+        if fault == "once" and epoch == 2 and not done:
+            time.sleep(1)
+            os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_a_killed_worker_resumes_and_a_hung_or_greedy_run_fails_alone():
+    write("job.py", JOB + FAULTY)
+    write(
+        "study.yaml",
+        """
+        trainable: job.py:faulty
+        metric: accuracy
+        sweep: {params.fault: [none, once, memory, hang, never]}
+        seeds: 1
+        train: {timeout: 3}
+        resources: {checkpoint_seconds: 0}
+        """,
+    )
+    done = command("study.yaml")
+    tables = study.load("results/study")
+    runs = tables.runs.set_index("params.fault")
+    assert done.returncode == 1
+    assert runs["status"].tolist() == ["done", "done", "failed", "failed", "done"], done.output
+    assert "out of memory" in runs["error"]["memory"]
+    assert "time.sleep(600)" in runs["error"]["hang"]
+    assert "train.timeout" in runs["error"]["hang"]
+    resumed = tables.epochs[tables.epochs["run_id"] == runs["run_id"]["once"]]
+    assert resumed[["epoch", "train_resumed"]].values.tolist() == [[1, 0], [2, 0], [3, 2], [4, 2]]
+    assert runs["test_accuracy"]["once"] == runs["test_accuracy"]["none"]
+    assert not list(Path("results/.store/checkpoints").iterdir())
+    assert "train.timeout" in Path("reports/study/index.html").read_text()
+
+
+def test_two_studies_at_once_share_a_storage_and_a_search():
+    write("study.yaml", SPEC + "search: {trials: 8, space: {params.lr: {float: [0, 0.5]}}}")
+    with (
+        started("study.yaml", "params.sleep=0.1", "name=a") as one,
+        started("study.yaml", "params.sleep=0.1", "name=b") as two,
+    ):
+        outputs = [process.communicate(timeout=240)[0] for process in (one, two)]
+        assert [one.returncode, two.returncode] == [0, 0], outputs
+    for name in "ab":
+        tables = study.load(f"results/{name}")
+        assert Counter(tables.trials["variant"]) == {"full": 8, "narrow": 8}
+        assert list(tables.runs["status"]) == ["done"] * 4
+        assert set(tables.runs["run_id"]) <= set(stored())
+        assert set(tables.runs["params.lr"]) <= set(tables.trials["params.lr"])

@@ -1,0 +1,36 @@
+import re
+import shutil
+
+import pytest
+
+import study
+from tests.support import ROOT, command
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_example_tunes_and_ablates_a_model_of_its_own(project):
+    shutil.copytree(ROOT / "docs/examples", "examples")
+    done = command("examples/spirals.yaml", "search.trials=5", "seeds=3")
+    assert done.returncode == 0, done.output
+    tables = study.load("results/spirals")
+    gains = tables.gains.set_index("variant")
+    assert gains["mean"]["full"] > 0.9
+    assert gains["verdict"]["linear"] == "worse"
+    assert len(tables.trials) == 20
+
+
+def anchors(page):
+    return {
+        re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+        for title in re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    }
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text()):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
