@@ -35,7 +35,7 @@ def overrides(plan: Plan, arm: Arm, level: int = -1) -> Settings:
 
 
 def resolved_spec(plan: Plan, folder: Path | None) -> str:
-    """With no `extends` or command line left. Defaults that all arms share are spelt out, unless tuning may move them."""
+    """One file, with the defaults that all arms share spelt out, unless tuning may move them."""
     written: Settings = reduce(override, (layer.values for layer in plan.arms[0].base), {})
     base = {} if plan.spec.search else _shared([each.settings for each in plan.untuned.values()])
     for key, value in written.items():

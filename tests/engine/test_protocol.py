@@ -22,9 +22,11 @@ def run(body, *overrides, signature="params, seed"):
     [
         "return {'dev': {'accuracy': 0.5}, 'test': {'accuracy': 0.25}}",
         "return [{'dev': {'accuracy': np.float32(0.5)}, 'test': {'accuracy': np.array([[1], [0], [0], [0]])}}]",
-        "yield {'dev': {'accuracy': [True, False]}}; yield {'dev': {'accuracy': 0}}; yield {'test': {'accuracy': 0.25}}",
+        "yield {'dev': {'accuracy': [True, False]}}; yield {'dev': {'accuracy': 0}}; "
+        "yield {'test': {'accuracy': 0.25}}",
         "yield {'dev': {'accuracy': 0.5}}; return {'test': {'accuracy': 0.25}}",
-        "yield {'dev': {'accuracy': 0.5}, 'test': {'accuracy': 0.25}}; yield {'dev': {'accuracy': 0.5}, 'test': {'accuracy': 1}}",
+        "yield {'dev': {'accuracy': 0.5}, 'test': {'accuracy': 0.25}}; "
+        "yield {'dev': {'accuracy': 0.5}, 'test': {'accuracy': 1}}",
     ],
 )
 def test_each_form_of_result_means_the_same(body):
@@ -92,7 +94,8 @@ def test_global_random_state_follows_the_seed_and_params_are_fresh():
 
 def test_the_context_gives_inputs_and_keeps_artifacts():
     write("data/score.txt", "0.75")
-    body = "(context.artifacts / 'model').write_text(str(seed)); return {'dev': {'accuracy': float((context.inputs['corpus'] / 'score.txt').read_text())}}"
+    body = "(context.artifacts / 'model').write_text(str(seed)); "
+    body += "return {'dev': {'accuracy': float((context.inputs['corpus'] / 'score.txt').read_text())}}"
     session = run(body, "inputs={corpus: data}", signature="params, seed, context")
     last = session.tables.runs.iloc[-1]
     assert last["dev_accuracy"] == 0.75

@@ -113,7 +113,8 @@ def test_tpe_beats_random_and_importance_finds_what_matters():
     )
     write(
         "study.yaml",
-        "trainable: job.py:fit\nmetric: loss\nsearch: {trials: 40, space: {params.x: {float: [0, 1]}, params.y: {float: [0, 1]}}}",
+        "trainable: job.py:fit\nmetric: loss\n"
+        "search: {trials: 40, space: {params.x: {float: [0, 1]}, params.y: {float: [0, 1]}}}",
     )
     tpe, chance = inline().tables, inline("search.sampler=random").tables
     assert tpe.trials["value"].tail(20).median() < chance.trials["value"].tail(20).median() / 2
