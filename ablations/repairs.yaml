@@ -1,4 +1,4 @@
-description: What does each repair of mmn-plus add? Every variant takes one out, and the last adds a convolution.
+description: What does each repair of mmn-plus add? A variant takes one out, opens the memory's gate, or adds a convolution.
 extends: common/wikiqa.yaml
 variants:
   MMN: {}
@@ -7,6 +7,7 @@ variants:
   position bias: {model.position_bias: true}
   random start: {model.start: normal}
   no residual: {model.residual: false}
+  open gate: {model.gate: 1}
   no token weights: {model.token_weights: false}
   no exact match: {model.exact_match: false}
   no lead match: {model.lead_match: false}

@@ -6,23 +6,40 @@ Padded cells of a memory hold arbitrary finite values. Whatever sums over tokens
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..inputs import Batch
 from ..layers import exclusion
+from .context import Context
 from .settings import MemorySettings
 from .weights import bias, constant, weight
 
-GATE = 0.1  # makes a residual memory costly under weight decay; an open gate overfits small data sets
 Update = Callable[[Tensor, int], Tensor]  # a memory and the hop's number, to the next memory
+
+
+class Order(torch.autograd.Function):
+    """The argsort of each column. On a CPU, NumPy's is several times faster than torch's."""
+
+    @staticmethod
+    def forward(keys: Tensor) -> Tensor:
+        return torch.from_numpy(keys.numpy().argsort(-3)) if keys.is_cpu else keys.argsort(-3)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        pass
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[int], keys: Tensor) -> tuple[Tensor, int]:  # type: ignore[override]
+        return Order.apply(keys.movedim(in_dims[0], 0)), 0
 
 
 def top_k(S: Tensor, rows: Tensor, k: int) -> Tensor:
     """Eq. 8-9: the largest of each column's real rows, then zeros."""
-    k = min(k, len(S))
-    return torch.where(rows[:k, None], (S + exclusion(rows)[:, None]).topk(k, 0).values, 0.0)
+    order = Order.apply(-exclusion(rows)[:, None] - S.detach())
+    return S.gather(0, order[:k]) * rows[:k, None].to(S.dtype)
 
 
 class Step(nn.Module):
@@ -53,16 +70,9 @@ class Step(nn.Module):
         attend = self.attention(S, rows, columns)
 
         def update(M: Tensor, hop: int) -> Tensor:
-            alpha = attend(M, hop)
-            weighted = alpha * M
-            # Eq. 11-12, each feature summed over the rows before the four are stacked.
-            context = [
-                weighted.sum(0) * y,
-                (alpha * (M - y).abs()).sum(0),
-                (weighted * M_0).sum(0),
-                (alpha * (M - M_0).abs()).sum(0),
-            ]
-            return ((W @ torch.stack(context).flatten(1)).view_as(S) + b).relu_()  # Eq. 10
+            M = M.contiguous()
+            context = Context.apply(M, M_0, y, attend(M, hop))  # Eq. 11-12
+            return (torch.mm(W, context.flatten(1)).view_as(M) + b).relu_()  # Eq. 10
 
         return update
 
@@ -95,7 +105,7 @@ class Memory(nn.Module):
             updates.append(self.rows(S, M_0, y, rows, columns))
         if self.settings.steps("columns"):
             x = (batch.question.vectors @ self.columns.w_y).T.index_select(1, batch.owner)
-            mirrored = self.columns(S.transpose(0, 1), M_0.transpose(0, 1), x, columns, rows)
+            mirrored = self.columns(S.transpose(0, 1), M_0.transpose(0, 1).contiguous(), x, columns, rows)
             updates.append(lambda M, hop: mirrored(M.transpose(0, 1), hop).transpose(0, 1))
         return updates
 
@@ -111,4 +121,5 @@ class Memory(nn.Module):
 
     def match(self, M: Tensor, S: Tensor) -> Tensor:
         """Eq. 1."""
-        return S * (1 + GATE * self.gamma * M) if self.settings.residual else S * M
+        F = S * M.contiguous()
+        return S + self.settings.gate * self.gamma * F if self.settings.residual else F

@@ -24,7 +24,10 @@ class MemorySettings(ModelSettings):
     k_q: int = Field(10, ge=1, le=512, description="Best matches kept of each column, for the row step.")
     k_a: int = Field(30, ge=1, le=1024, description="Best matches kept of each row, for the column step.")
     residual: bool = Field(
-        False, description="Match by (1 + γ M / 10) ⊙ S with γ starting at 0, in place of M ⊙ S."
+        False, description="Match by (1 + gate γ M) ⊙ S with γ starting at 0, in place of M ⊙ S."
+    )
+    gate: float = Field(
+        0.1, gt=0, description="Scales γ. Under weight decay, a small gate keeps the memory nearly shut."
     )
     start: Literal["normal", "neutral"] = Field(
         "normal", description="Draw every weight from N(0, 0.1), or start the biases and `w` at 0."
@@ -43,6 +46,7 @@ class MemorySettings(ModelSettings):
             "attention": self.steps("rows") or self.steps("columns"),
             "hops": self.refine != "none",
             "residual": self.refine != "none",
+            "gate": self.refine != "none" and self.residual,
         }
         return {name for name, is_used in used.items() if not is_used}
 

@@ -1,5 +1,7 @@
 """The similarity matrix (Eq. 2) and the first memory, which is the similarity of two pools (Eq. 4-5)."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -32,6 +34,12 @@ class Similarity(nn.Module):
         return torch.tanh(product if self.b_s is None else product + self.b_s[:m, :n])
 
 
+@lru_cache(1)
+def by_component(table: Tensor) -> Tensor:
+    """The fixed token table as (d, words). Long rows stream from memory twice as fast as short ones."""
+    return table.T.contiguous()
+
+
 class PoolSlots(nn.Module):
     """Eq. 2's product for X_s = Σ V_i X_m⁽ⁱ⁾ and Y_s = Σ U_j Y_m⁽ʲ⁾, without ever forming Y_s.
 
@@ -45,13 +53,15 @@ class PoolSlots(nn.Module):
         self.U = weight(n, settings.l_a * n)
 
     def forward(self, batch: Batch, pools: Pools, similarity: Similarity) -> Tensor:
-        V, U = self.V[: batch.question.mask.shape[1]], self.U[: batch.answer.mask.shape[1]]
+        m, n = batch.question.mask.shape[1], batch.answer.mask.shape[1]
+        V = self.V[:m]
         questions, answers = pools.questions.flatten(1), pools.answers.flatten(1)
         question_words = F.embedding(questions, pools.table)  # (Q, l_q m, d)
         if similarity.form == "scalar":
             X_s = V @ question_words * (similarity.p1 @ similarity.p2)  # (Q, m, d)
-            words = (pools.table @ X_s.flatten(0, 1).T).view(-1, len(V))  # (words Q, m)
-            return (U @ F.embedding(answers * len(X_s) + batch.owner[:, None], words)).mT
+            words = (pools.table @ X_s.flatten(0, 1).T).view(-1, m)  # (words Q, m)
+            return (self.U[:n] @ F.embedding(answers * len(X_s) + batch.owner[:, None], words)).mT
         x = F.linear(question_words @ similarity.p1, V)
-        y = F.linear((pools.table @ similarity.p2).gather(0, answers.flatten()).view_as(answers), U)
+        answer_words = (similarity.p2 @ by_component(pools.table)).index_select(0, answers.flatten())
+        y = F.linear(answer_words.view_as(answers), self.U)[:, :n]
         return x.index_select(0, batch.owner)[:, :, None] * y[:, None]

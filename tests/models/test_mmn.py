@@ -10,7 +10,7 @@ VARIANTS = [
     *({"init": init} for init in ("similarity", "normal")),
     *({"aggregate": aggregate} for aggregate in ("mean", "bilinear")),
     *({"attention": attention} for attention in ("rows", "columns", "none")),
-    {"hops": 1, "reader": 6},
+    {"hops": 1, "reader": 6, "gate": 1},
     {"k_q": 20, "k_a": 30},
 ]
 

@@ -86,7 +86,7 @@ def transcribed(model, batch):
     match = S = torch.tanh(product + b_s(model)) * real
     if settings.refine != "none":
         M = final_memory(model, batch, S, X, Y, real)
-        match = (1 + model.memory.gamma / 10 * M) * S if settings.residual else M * S  # Eq. 1
+        match = (1 + settings.gate * model.memory.gamma * M) * S if settings.residual else M * S  # Eq. 1
     return predict(model.head, match, real, X, Y, rarity)
 
 
