@@ -19,6 +19,9 @@ class Function(Trainable):
     def resolve(self, layers: Sequence[Layer]) -> Settings:
         return reduce(override, (layer.values for layer in layers), {})
 
+    def warm_up(self, settings: Settings) -> None:
+        code.load(self.entry)
+
     def fit(self, settings: Settings, seed: int, context: Context) -> Iterator[Result]:
         function = code.load(self.entry)
         params = copy.deepcopy(nest(settings).get("params", {}))

@@ -79,6 +79,7 @@ def _debug(plan: Plan, run: Run, folder: Path, console: Console) -> tuple[Record
         plan.program, checkpoint_seconds=float("inf"), uses_gpu=plan.spec.resources.gpu != 0
     )
     attempt = Attempt(task, Job([task]), workspace, folder, lambda _: None)
+    attempt.warm_up()
     attempt.run()
     recorder = attempt.recorders[run.seed]
     record, _ = recorder.close()

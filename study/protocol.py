@@ -76,7 +76,7 @@ class Description:
 
 
 class Trainable:
-    """A trainable with hooks. Only `fit` and `fit_together` run on workers; the rest run on the driver.
+    """A trainable with hooks. `warm_up`, `fit` and `fit_together` run on workers, the rest on the driver.
 
     Every `settings` argument is a return value of `resolve`.
     """
@@ -114,6 +114,9 @@ class Trainable:
     def companions(self, settings: Settings, gpu: bool) -> int:
         """How many seeds are worth handing to `fit_together` at once."""
         return 1
+
+    def warm_up(self, settings: Settings) -> None:
+        """Do slow imports here, so that they count toward no run's time or timeout."""
 
     def fit(self, settings: Settings, seed: int, context: Context) -> Iterator[Result]:
         raise NotImplementedError

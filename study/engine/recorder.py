@@ -42,8 +42,11 @@ class Recorder:
             self.context.device.partition(":")[0],
             self.context.world_size,
         )
-        self._clock = self._saved = time.monotonic()
         self._files = stamp(self.context.checkpoint)
+        self.start_clock()
+
+    def start_clock(self) -> None:
+        self._clock = self._saved = time.monotonic()
 
     @property
     def is_over(self) -> bool:

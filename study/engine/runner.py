@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -51,15 +51,11 @@ class Attempt:
         rank: int = 0,
         world_size: int = 1,
     ) -> None:
-        self.task, self.workspace, self.emit, self.rank, self.world_size = (
-            task,
-            workspace,
-            emit,
-            rank,
-            world_size,
-        )
+        self.task, self.workspace, self.emit = task, workspace, emit
+        self.rank, self.world_size = rank, world_size
         self.checkpoint_seconds = 0 if job.in_trainer else workspace.checkpoint_seconds
         self.trainable = workspace.enter()
+        self.settings = workspace.local_settings(task.settings)
         placement = {
             "inputs": workspace.local_inputs(task.prepared, job.shipments),
             "device": _device() if workspace.uses_gpu else "cpu",
@@ -71,9 +67,14 @@ class Attempt:
             for seed, run_id in task.run_ids.items()
         }
 
+    def warm_up(self) -> None:
+        self.trainable.warm_up(self.settings)
+        for recorder in self.recorders.values():
+            recorder.start_clock()
+
     def run(self) -> None:
         announced = time.monotonic()
-        with closing(self._results()) as results:  # type: ignore[type-var]
+        with closing(self._results()) as results:
             for seed, result in results:
                 recorder = self.recorders[seed]
                 if self.rank or recorder.is_over:
@@ -86,16 +87,14 @@ class Attempt:
                     self.emit(Checkpointed(record.run_id, content))
                 if record.epochs and time.monotonic() - announced > 1:
                     announced = time.monotonic()
-                    self.emit(
-                        Advanced(
-                            record.run_id, len(record.epochs), record.epochs[-1][f"dev_{self.task.metric}"]
-                        )
-                    )
+                    value = record.epochs[-1][f"dev_{self.task.metric}"]
+                    self.emit(Advanced(record.run_id, len(record.epochs), value))
 
     def run_guarded(self, read_log: Callable[[], str]) -> None:
         """Whatever happens, the driver learns the outcome or sees this worker die."""
         error, limit = "", self.task.timeout and self.task.timeout * len(self.recorders)
         try:
+            self.warm_up()
             with _deadline(limit, lambda where: self._finish(where, read_log(), ends_job=True)):
                 self.run()
         except BaseException as raised:  # sys.exit() included
@@ -109,17 +108,14 @@ class Attempt:
         if is_spent:
             raise WorkerSpent
 
-    def _results(self) -> Iterator[tuple[int, Result]]:
-        settings = self.workspace.local_settings(self.task.settings)
+    def _results(self) -> Generator[tuple[int, Result], None, None]:
         contexts = {seed: recorder.context for seed, recorder in self.recorders.items()}
         if len(contexts) > 1:
-            yield from self.trainable.fit_together(settings, contexts)
+            yield from self.trainable.fit_together(self.settings, contexts)
             return
         [(seed, context)] = contexts.items()
-        if self.workspace.is_function:
-            code.load(self.trainable.entry)  # type: ignore[attr-defined]
         _seed_globals(seed)
-        yield from ((seed, result) for result in self.trainable.fit(settings, seed, context))
+        yield from ((seed, result) for result in self.trainable.fit(self.settings, seed, context))
 
     def _finish(self, error: str, log: str, ends_job: bool) -> None:
         imports = {} if self.workspace.shipment else _unforeseen_imports(self.workspace)
