@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from study.report import canvas
 from study.report.blocks import Block, Cell, Chart, Column, Gallery, Table, Text
 from study.report.canvas import titled
-from study.report.view import Gain, View
+from study.report.view import Gain, Metric, View
 from study.report.wording import MISSING, Scale, setting
 
 VARIANTS, QUESTIONS, CANDIDATES, NEIGHBOURS = 4, 3, 6, 3  # how many of each are shown
@@ -24,7 +24,7 @@ def question_blocks(view: View) -> Iterator[Block]:
     if view.questions.empty or view.examples.empty or len(view.variants) < 2:
         return
     for group in view.drawn_groups:
-        metric = view.metric[group]
+        metric = _per_question(view, group)
         gains = sorted(
             filter(partial(_same_questions, view), view.scored(group, view.variants[1:])),
             key=lambda g: -abs(g.diff),
@@ -44,12 +44,18 @@ def question_blocks(view: View) -> Iterator[Block]:
             f"{metric.label} per question, averaged over seeds, for up to {VARIANTS} variants furthest from "
             "the baseline. Extremes are partly luck: read them for ideas, not as evidence."
         )
-        if metric.name in ("precision", "recall", "f1") and view.gain(group, view.baseline, "precision"):
-            note += " A classifier's metric has no value per question; these are its jackknife values."
         title, folded = titled("Most helped and most hurt", group), group != view.groups[0]
         yield Table(
             f"questions-{group}", title, columns, list(bodies.items()), note, pd.DataFrame(rows), folded
         )
+
+
+def _per_question(view: View, group: str) -> Metric:
+    """A classifier's metrics have no value for one question, so its ranking stands in."""
+    classifies = view.metric[group].name in ("accuracy", "precision", "recall", "f1")
+    return (
+        view.metrics["map"] if classifies and view.gain(group, view.baseline, "map") else view.metric[group]
+    )
 
 
 def _same_questions(view: View, gain: Gain) -> bool:
@@ -61,7 +67,7 @@ def _same_questions(view: View, gain: Gain) -> bool:
 
 
 def _extremes(view: View, gain: Gain, questions: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    metric, sides = view.metric[gain.group], [view.baseline, gain.variant]
+    metric, sides = _per_question(view, gain.group), [view.baseline, gain.variant]
     runs = view.done[(view.done["group"] == gain.group) & view.done["variant"].isin(sides)]
     runs = runs.loc[
         runs["seed"].duplicated(keep=False), ["run_id", "variant"]
