@@ -38,6 +38,6 @@ class Context(torch.autograd.Function):
         # With these signs, Σ g ⊙ features = M ⊙ slope + y ⊙ s_y + M_0 ⊙ s_0 in each row.
         s_y, s_0 = (y - M).sign_().mul_(g_2), (M_0 - M).sign_().mul_(g_4)
         slope = (M_0 * g_3).add_(y * g_1).sub_(s_y).sub_(s_0)
-        d_alpha = (M * slope).addcmul_(y, s_y).addcmul_(M_0, s_0).sum(1, keepdim=True)
-        d_y = s_y.addcmul_(M, g_1).mul_(alpha).sum(0)
-        return slope.mul_(alpha), s_0.addcmul_(M, g_3).mul_(alpha), d_y, d_alpha
+        d_alpha = (M * slope).addcmul(y, s_y).addcmul(M_0, s_0).sum(1, keepdim=True)
+        d_y = s_y.addcmul(M, g_1).mul_(alpha).sum(0)
+        return slope.mul_(alpha), s_0.addcmul(M, g_3).mul_(alpha), d_y, d_alpha

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from study.zoo.mmn.settings import MmnSettings
 from tests.models.batches import build, random_batch, shaken
 from tests.models.transcription import transcribed
 
@@ -43,3 +44,32 @@ def test_the_trace_ends_on_the_model_s_scores():
 def test_a_residual_memory_starts_as_no_memory():
     batch = random_batch(dtype=torch.float32)
     torch.testing.assert_close(build("mmn-plus")(batch), build("mmn-plus", refine="none")(batch))
+
+
+@pytest.mark.parametrize("refine", ["both", "rows", "columns", "direct"])
+def test_a_neutral_memory_learns_once_gamma_has_moved(refine):
+    model, batch = build("mmn-plus", refine=refine), random_batch(dtype=torch.float32)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for _ in range(2):
+        optimizer.zero_grad()
+        model(batch)[0].backward()
+        optimizer.step()
+    weights = [*model.memory.named_parameters(), *model.slots.named_parameters()]
+    assert [name for name, weight in weights if not weight.grad.any()] == []
+
+
+def test_the_gate_counts_only_with_a_residual_memory():
+    assert "gate" in MmnSettings(residual=True).effective()
+    assert "gate" not in MmnSettings().effective() | MmnSettings(residual=True, refine="none").effective()
+
+
+def test_stacked_models_under_vmap_get_their_own_gradients():
+    models, batch = [shaken(build("mmn-plus", seed)) for seed in range(2)], random_batch()
+    stacked, _ = torch.func.stack_module_state(models)
+    torch.vmap(lambda weights: torch.func.functional_call(models[0], weights, (batch,)))(
+        stacked
+    ).sum().backward()
+    for index, model in enumerate(models):
+        model(batch).sum().backward()
+        for name, weight in model.named_parameters():
+            torch.testing.assert_close(stacked[name].grad[index], weight.grad)
