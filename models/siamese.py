@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from .inputs import Batch, Text
 from .layers import Window, exclusion, max_over_tokens
+from .packed_lstm import distinct_words, read_words
 from .settings import CnnSettings, LstmSettings
 
 
@@ -55,13 +56,12 @@ class Siamese(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.attention = attention
 
-    def encode(self, text: Text) -> Tensor:
+    def encode(self, *texts: Text) -> list[Tensor]:
         raise NotImplementedError
 
     def forward(self, batch: Batch) -> Tensor:
-        o_q = max_over_tokens(self.encode(batch.question), batch.question.mask)
-        o_q = self.dropout(o_q).index_select(0, batch.owner)
-        h_a = self.encode(batch.answer)
+        h_q, h_a = self.encode(batch.question, batch.answer)
+        o_q = self.dropout(max_over_tokens(h_q, batch.question.mask)).index_select(0, batch.owner)
         if self.attention is not None:
             h_a = self.attention(h_a, batch.answer.mask, o_q)
         return F.cosine_similarity(o_q, self.dropout(max_over_tokens(h_a, batch.answer.mask)))
@@ -76,10 +76,12 @@ class Lstm(Siamese):
             for layer in range(settings.layers)
         )
 
-    def encode(self, text: Text) -> Tensor:
-        states = text.vectors
-        for layer in self.layers:
-            states = layer(states, text.mask)
+    def encode(self, *texts: Text) -> list[Tensor]:
+        states, layers = [text.vectors for text in texts], list(self.layers)
+        if states[0].is_cpu and (words := distinct_words(texts)):
+            states = read_words(list(layers.pop(0).children()), texts, *words)
+        for layer in layers:
+            states = [layer(each, text.mask) for each, text in zip(states, texts, strict=True)]
         return states
 
 
@@ -88,5 +90,5 @@ class Cnn(Siamese):
         super().__init__(dropout)
         self.window = Window(dim, settings.hidden, settings.width)
 
-    def encode(self, text: Text) -> Tensor:
-        return self.window(text.vectors).relu()
+    def encode(self, *texts: Text) -> list[Tensor]:
+        return [self.window(text.vectors).relu() for text in texts]
