@@ -1,0 +1,62 @@
+"""Time our work beside its baseline, and print a Markdown table. Use an otherwise idle machine."""
+
+import argparse
+import os
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from study.errors import StudyError, suggest
+
+NAMES = {
+    "tuned": "the tuned memory ablation, against a Ray Tune script on the transcribed equations",
+    "suite": "five ablations with search, against that script on our model",
+    "step": "MMN's training step, against the transcribed equations",
+    "bilstm": "a Bi-LSTM epoch, against the textbook loop",
+    "transformer": "fine-tuning and prediction, against CrossEncoder; needs the `benchmarks` extra",
+    "empty": "1,000 empty runs, against Ray Tune",
+    "share": "the share of core time spent training, over memory.yaml",
+    "commands": "--help, --dry-run and a fully cached study",
+    "scale": "10,000 empty runs, beside 1,000",
+    "pools": "pool search at ten times WikiQA's size",
+}
+COLUMNS = ("Work", "Ours", "Baseline", "Ratio", "Target", "Notes")
+
+
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks",
+        description=__doc__,
+        epilog="\n".join(f"  {name:13}{purpose}" for name, purpose in NAMES.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", metavar="name", nargs="*", help="default: all")
+    parser.add_argument("--quick", action="store_true", help="tiny budgets, only to check that they run")
+    args = parser.parse_args()
+    for name in args.names:
+        if name not in NAMES:
+            parser.error(f"no benchmark {name}; {suggest(name, NAMES)}")
+    os.environ["OMP_NUM_THREADS"] = "1"  # as on a worker; read when NumPy and torch are imported
+    if args.quick:
+        print("Quick budgets: these figures are not measurements.\n")
+    print_row(*COLUMNS)
+    print_row(*("---" for _ in COLUMNS))
+    failed = False
+    with tempfile.TemporaryDirectory(prefix="benchmarks-") as scratch:
+        for name in args.names or NAMES:
+            try:
+                for row in import_module(f"benchmarks.{name}").measure(Path(scratch), args.quick):
+                    print_row(*row)
+            except StudyError as error:
+                print(f"error: {name}: {error}", file=sys.stderr)
+                failed = True
+    return int(failed)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

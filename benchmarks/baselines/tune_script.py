@@ -1,0 +1,89 @@
+"""A tuned ablation as a script on Ray Tune: `tune_script direct|ours SPEC`, where the spec is JSON.
+
+Each variant is searched by Optuna and ASHA on reused actors; then all winners train on the seeds together.
+It borrows our data preparation and training loop, and scores no test set, keeps no weights and writes no
+report, all of which counts in its favour. `direct` swaps our MMN for the transcribed equations.
+"""
+
+import json
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from benchmarks.baselines.plain_ray import plain_ray
+from benchmarks.tasks import prepared
+from study.protocol import Settings
+from study.qa.trainable import qa
+
+SEARCH_SEED = 1000
+SCORES = "scores.json"  # each variant's mean dev MAP
+
+
+def train(config: Settings, base: Settings, direct: bool) -> None:
+    from ray import tune
+
+    if direct:
+        from study.zoo.mmn.selection import Mmn
+        from tests.models.transcription import transcribed
+
+        Mmn.forward = transcribed  # type: ignore[method-assign, assignment]
+    values, best = dict(config.get("winner", config)), 0.0
+    with tempfile.TemporaryDirectory() as folder:
+        settings, context = prepared(Path(folder), base, values)
+        for result in qa.fit(settings, config.get("seed", SEARCH_SEED), context):
+            best = max(best, statistics.fmean(result["dev"]["map"]))
+            tune.report({"map": best})
+
+
+def main(direct: bool, spec: dict[str, Any]) -> None:
+    base = {key: value for key, value in spec.items() if key not in ("variants", "seeds", "search", "split")}
+    starts = {name: prepared(Path(), base, values)[0] for name, values in spec["variants"].items()}
+    with plain_ray(loggers=False):
+        from ray import tune
+        from ray.tune.schedulers import ASHAScheduler
+        from ray.tune.search.optuna import OptunaSearch
+
+        def fit(space: Settings, **options: Any) -> Any:
+            results = tune.Tuner(
+                tune.with_parameters(train, base=base, direct=direct),
+                param_space=space,
+                tune_config=tune.TuneConfig(metric="map", mode="max", reuse_actors=True, **options),
+                run_config=tune.RunConfig(storage_path=str(Path("ray").resolve()), verbose=0),
+            ).fit()
+            if results.errors:
+                raise results.errors[0]
+            return results
+
+        kinds = {"int": lambda a, b: tune.randint(a, b + 1), "float": tune.uniform, "log": tune.loguniform}
+        winners = {}
+        for name, values in spec["variants"].items():
+            space = {
+                key: kinds[kind](*ends)
+                for key, bounds in spec["search"]["space"].items()
+                for kind, ends in bounds.items()
+                if key in starts[name] and key not in values
+            }
+            winners[name] = (
+                fit(
+                    space | values,
+                    num_samples=spec["search"]["trials"],
+                    search_alg=OptunaSearch(points_to_evaluate=[{k: starts[name][k] for k in space}], seed=0),
+                    scheduler=ASHAScheduler(max_t=base["train.epochs"], reduction_factor=3),
+                )
+                .get_best_result()
+                .config
+            )
+        finals = fit(
+            {"winner": tune.grid_search([*winners.values()]), "seed": tune.grid_search(range(spec["seeds"]))}
+        )
+        scores = {
+            name: statistics.fmean(run.metrics["map"] for run in finals if run.config["winner"] == winner)
+            for name, winner in winners.items()
+        }
+    Path(SCORES).write_text(json.dumps(scores))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1] == "direct", json.loads(Path(sys.argv[2]).read_text()))
