@@ -1,4 +1,7 @@
-"""What a model is given. It is built as `Model(settings, dim, dropout)` and returns a score per answer."""
+"""What a model is given. It is built as `Model(settings, dim, dropout)` and returns a score per answer.
+
+For span extraction the answers are windows of the context, and it returns two logits per token.
+"""
 
 from typing import NamedTuple
 

@@ -6,7 +6,8 @@ from importlib import import_module
 from typing import Any
 
 from .mmn.settings import MmnSettings
-from .settings import CamSettings, CnnSettings, LstmSettings, ModelSettings
+from .mmn.span_settings import MmnSpanSettings
+from .settings import CamSettings, CnnSettings, LstmSettings, ModelSettings, SpanSettings
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,10 @@ class Preset:
     settings: type[ModelSettings]
     model: Mapping[str, Any] = field(default_factory=dict)
     train: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def needs_transformer(self) -> bool:
+        return self.code.startswith("transformer:")
 
     def load(self) -> Any:
         module, name = self.code.split(":")
@@ -53,4 +58,22 @@ MODELS = {
     ),
     "cnn": Preset("siamese:Cnn", CnnSettings, train=BILSTM_TRAINING),
     "cam": Preset("cam:Cam", CamSettings, train={"lr": 2e-3}),
+    "cross-encoder": Preset("transformer:Plain", ModelSettings),
 }
+
+SPAN = {"hops": 4, "k_q": 15, "k_a": 150}
+SPAN_REPAIRS = {
+    **{key: value for key, value in REPAIRS.items() if key in MmnSpanSettings.model_fields},
+    "reader": 48,
+}
+SPAN_MODELS = {
+    "mmn": Preset("mmn.span:MmnSpan", MmnSpanSettings, SPAN, MMN_TRAINING),
+    "mmn-plus": Preset(
+        "mmn.span:MmnSpan",
+        MmnSpanSettings,
+        SPAN | SPAN_REPAIRS,
+        {"lr": 0.01, "batch_size": 16, "average": 0.95},
+    ),
+    "cross-encoder": Preset("transformer:PlainSpan", SpanSettings),
+}
+BY_TASK = {"selection": MODELS, "span": SPAN_MODELS}

@@ -23,6 +23,13 @@ class ModelSettings(Section):
     answer_length: int = Field(48, ge=1, le=1024, description="Tokens kept of an answer (n).")
 
 
+class SpanSettings(ModelSettings):
+    question_length: int = Field(32, ge=1, le=512, description="Tokens kept of a question (m).")
+    answer_length: int = Field(192, ge=1, le=4096, description="Tokens in a window of the context (n).")
+    overlap: float = Field(0.35, ge=0, le=0.9, description="The share of a window that the next one repeats.")
+    span_length: int = Field(30, ge=1, le=4096, description="The most tokens in an extracted answer.")
+
+
 class LstmSettings(ModelSettings):
     hidden: int = Field(60, ge=1, le=4096, description="Hidden units in each direction.")
     layers: int = Field(1, ge=1, le=8, description="Stacked LSTM layers.")

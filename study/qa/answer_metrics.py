@@ -18,6 +18,9 @@ def token_f1(prediction: str, answers: Iterable[str]) -> float:
     return max((_f1(predicted, Counter(_words(answer))) for answer in answers), default=0.0)
 
 
+SPAN_METRICS = {"f1": token_f1, "em": exact_match}
+
+
 def _words(text: str) -> list[str]:
     return _ARTICLES.sub(" ", text.lower().translate(_PUNCTUATION)).split()
 

@@ -16,6 +16,8 @@ from study.zoo.inputs import Batch, Pools, Text
 class StaticInputs:
     """Batches from a static encoder."""
 
+    scoring_batch = 128  # candidates; larger batches fall out of the CPU's cache
+
     def __init__(self, tokens: Tokens, device: str) -> None:
         self.tokens, self.device = tokens, device
         self.table, self.rarity = self.put(tokens.table), self.put(tokens.rarity)
@@ -25,7 +27,7 @@ class StaticInputs:
         return torch.from_numpy(array).to(self.device, non_blocking=True)
 
     def _text(self, sentences: Tensor, lengths: np.ndarray, rows: np.ndarray) -> Text:
-        ids = sentences[:, : lengths[rows].max()].index_select(0, self.put(rows))
+        ids = sentences[:, : lengths[rows].max()].index_select(0, self.put(rows)).long()
         return Text(F.embedding(ids, self.table), ids > 0, ids, self.rarity.take(ids))
 
     def batch(self, rows: np.ndarray, neighbours: "Neighbours | None" = None) -> Batch:
@@ -38,11 +40,18 @@ class StaticInputs:
             neighbours.pools(rows, answers) if neighbours else None,
         )
 
-    def cut(self, rows: np.ndarray, size: int, rng: np.random.Generator | None = None) -> list[np.ndarray]:
-        """Batches of about `size` candidates whose questions are alike in length, to save padding."""
+    def scoring(self, rows: np.ndarray) -> list[np.ndarray]:
+        return self.cut(rows, self.scoring_batch)
+
+    def cut(
+        self, rows: np.ndarray, size: int, rng: np.random.Generator | None = None, by_answers: bool = False
+    ) -> list[np.ndarray]:
+        """Batches of about `size` candidates, alike in their questions' or first answers' length."""
         tokens = self.tokens
         lengths = tokens.question_lengths[rows].clip(max=tokens.questions.shape[1])
-        # Noise of two tokens lets a question meet other companions each epoch.
+        if by_answers:
+            lengths = tokens.answer_lengths[tokens.offsets[rows]] / 8
+        # Noise in the lengths lets a question meet other companions each epoch.
         rows = rows[np.argsort(lengths + (2 * rng.random(len(rows)) if rng else 0), kind="stable")]
         counts = tokens.offsets[rows + 1] - tokens.offsets[rows]
         batches = np.split(rows, np.flatnonzero(np.diff((counts.cumsum() - counts) // size)) + 1)
@@ -69,9 +78,10 @@ class Neighbours:
             self.answers = np.full((len(inputs.answers), search.l_a), -1)
 
     def find(self, rows: np.ndarray, p1: Tensor, p2: Tensor) -> None:
-        tokens = self.inputs.tokens
-        found = find_pools(tokens, rows, self.search, p1.numpy(force=True), p2.numpy(force=True))
-        self.questions[rows], self.answers[tokens.answers_of(rows)[0]] = found
+        tokens, search = self.inputs.tokens, self.search
+        found = find_pools(tokens, rows, search.widened(), p1.numpy(force=True), p2.numpy(force=True))
+        self.questions[rows] = found[0][:, : search.l_q]
+        self.answers[tokens.answers_of(rows)[0]] = found[1][:, : search.l_a]
 
     def pools(self, rows: np.ndarray, answers: np.ndarray) -> Pools:
         def tokens_of(sentences: Tensor, pools: np.ndarray) -> Tensor:

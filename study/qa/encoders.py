@@ -4,7 +4,7 @@ import gzip
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,8 +14,10 @@ from study.errors import StudyError
 from study.files import local_copy
 from study.qa.data.sources import Source, fetch, lasting_digest
 from study.qa.settings import EncoderSettings, TableSettings, VectorFileSettings
+from study.zoo.settings import Section
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+WORD = re.compile(r"\w+|[^\w\s]")
 COMMON_WORDS = 30_000  # a vector file's first rows, which set its centre, axes and scale
 GLOVE = {
     "glove.6B": ((50, 100, 200, 300), "617afb2fe6cbd085c235baf7a465b96f4112bd7f7ccb2b2cbd649fed9cbcf2fb"),
@@ -26,8 +28,12 @@ GLOVE = {
 }
 
 
+Located = tuple[list[str], list[tuple[int, int]]]  # a text's tokens, and the characters of each
+
+
 class Encoder:
-    Settings: ClassVar[type[EncoderSettings]] = EncoderSettings
+    Settings: ClassVar[type[Section]] = EncoderSettings
+    commit: str | None = None  # of a hub model, where it must not be the latest
 
     def __init__(self, name: str, **values: Any) -> None:
         self.name = name
@@ -38,7 +44,11 @@ class Encoder:
         return self.name
 
     def tokenize(self, texts: Sequence[str]) -> list[list[str]]:
-        return [re.findall(r"\w+|[^\w\s]", text.lower()) for text in texts]
+        return [WORD.findall(text.lower()) for text in texts]
+
+    def locate(self, texts: Sequence[str]) -> list[Located]:
+        found = (list(WORD.finditer(text)) for text in texts)
+        return [([word[0].lower() for word in words], [word.span() for word in words]) for words in found]
 
     def vectors(self, tokens: Sequence[str]) -> np.ndarray:
         raise NotImplementedError
@@ -80,44 +90,57 @@ def hub_file(repository: str, name: str, revision: str | None = None) -> Path:
     except Exception as error:  # the client raises its HTTP library's errors beside its own
         raise StudyError(
             f"cannot download {name} of {repository} ({type(error).__name__}); "
-            "`encoder: random` needs no download"
+            "check the name, or use `encoder: random`, which needs no download"
         ) from None
 
 
-class MiniLmTable(Encoder):
-    Settings = TableSettings
+class WordPieces(Encoder):
+    def tokenizer_file(self) -> Path:
+        raise NotImplementedError
 
-    def revision(self) -> str:
-        return hub_file(MINILM, "tokenizer.json").parent.name
-
-    def _tokenizer(self) -> Any:
+    @cached_property
+    def tokenizer(self) -> Any:
         from tokenizers import Tokenizer
 
-        tokenizer = Tokenizer.from_file(str(hub_file(MINILM, "tokenizer.json")))
+        tokenizer = Tokenizer.from_file(str(self.tokenizer_file()))
         tokenizer.no_padding()
         tokenizer.no_truncation()
         return tokenizer
 
     def tokenize(self, texts: Sequence[str]) -> list[list[str]]:
-        tokenizer = self._tokenizer()
-        return [tokenizer.encode(text, add_special_tokens=False).tokens for text in texts]
+        return [self.tokenizer.encode(text, add_special_tokens=False).tokens for text in texts]
+
+    def locate(self, texts: Sequence[str]) -> list[Located]:
+        encodings = (self.tokenizer.encode(text, add_special_tokens=False) for text in texts)
+        return [(encoding.tokens, encoding.offsets) for encoding in encodings]
+
+
+class MiniLmTable(WordPieces):
+    Settings = TableSettings
+
+    def revision(self) -> str:
+        return self.tokenizer_file().parent.name
+
+    def tokenizer_file(self) -> Path:
+        return hub_file(MINILM, "tokenizer.json", self.commit)
 
     def vectors(self, tokens: Sequence[str]) -> np.ndarray:
         from safetensors import safe_open
 
         with safe_open(hub_file(MINILM, "model.safetensors", self.revision()), "numpy") as weights:
             table = weights.get_tensor("embeddings.word_embeddings.weight")
-        rows = self._tokenizer().get_vocab()
+        rows = self.tokenizer.get_vocab()
         return conditioned(table[[rows.get(token, rows["[UNK]"]) for token in tokens]], table, self.settings)
 
 
 class VectorFile(Encoder):
-    Settings: ClassVar[type[EncoderSettings]] = VectorFileSettings
+    Settings: ClassVar[type[Section]] = VectorFileSettings
 
     def file(self) -> Path:
         path = local_copy(self.settings.path)
         if not path.is_file():
-            raise StudyError(f"encoder.path: there is no file {path}")
+            fix = "; a transformer's folder goes under encoder.name" * path.is_dir()
+            raise StudyError(f"encoder.path: there is no file {path}{fix}")
         return path
 
     def revision(self) -> str:

@@ -101,13 +101,9 @@ def train(task: Task, settings: TrainSettings, seed: int, context: Context) -> G
             yield result | {"dev": {name: [np.nan] * len(values) for name, values in dev.items()}}
             return False
         if context.rank == 0:
-            save(
-                context.checkpoint,
-                progress,
-                model=snapshot(task.model),
-                best=best,
-                optimizer=optimizer.state(),
-            )
+            is_best = progress.best_epoch == progress.epochs and not optimizer.average
+            model = {} if is_best else snapshot(task.model)  # the best weights are not saved twice
+            save(context.checkpoint, progress, model=model, best=best, optimizer=optimizer.state())
         yield result
     task.model.load_state_dict(best)
     return True
@@ -129,6 +125,7 @@ def restore(folder: Path, model: nn.Module, optimizer: Optimizer) -> tuple[Progr
         # Copies, because the loaded tensors map a file that the next checkpoint may replace.
         return {key: value.clone() for key, value in load_file(folder / f"{name}.safetensors").items()}
 
-    model.load_state_dict(read("model"))
+    best = read("best")
+    model.load_state_dict(read("model") or best)
     optimizer.restore(read("optimizer"))
-    return Progress(**json.loads((folder / "progress.json").read_text())), read("best")
+    return Progress(**json.loads((folder / "progress.json").read_text())), best

@@ -8,18 +8,22 @@ import torch
 from torch import Tensor, nn, optim
 
 from study.qa.settings import TrainSettings
+from study.zoo.transformer import OnTransformer
 
 
 def torch_optimizer(model: nn.Module, settings: TrainSettings) -> optim.Optimizer:
-    """Weight decay spares what the model's optional `undecayed()` returns."""
+    """Weight decay spares what the model's optional `undecayed()` returns. `share` scales a group's rate."""
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     spared = set(getattr(model, "undecayed", list)())
+    added = set(model.added() if isinstance(model, OnTransformer) else ())
     groups = [
         {
-            "params": [weight for weight in weights if weight not in spared],
-            "weight_decay": settings.weight_decay,
-        },
-        {"params": [weight for weight in weights if weight in spared], "weight_decay": 0.0},
+            "params": [w for w in weights if (w in added, w in spared) == (is_added, is_spared)],
+            "weight_decay": 0.0 if is_spared else settings.weight_decay,
+            "share": settings.head_lr / settings.lr if is_added else 1.0,
+        }
+        for is_added in sorted({False, bool(added)})
+        for is_spared in (False, True)
     ]
     optimizers: dict[str, tuple[Any, dict[str, Any]]] = {
         "adam": (optim.Adam, {"fused": True}),
@@ -61,7 +65,7 @@ class Optimizer:
         for weight, part in zip(self.weights, gradient.split([w.numel() for w in self.weights]), strict=True):
             weight.grad = part.view_as(weight)
         for group in self.inner.param_groups:
-            group["lr"] = lr
+            group["lr"] = lr * group["share"]
         self.inner.step()
         self.steps += 1
         if self.average:

@@ -7,6 +7,7 @@ import numpy as np
 from study.qa.tokens import Tokens
 
 CELLS = 8_000_000  # the largest temporary array, whatever the size of the corpus
+POOL_STEP = 64
 SAME_CATEGORY = np.float32(3)  # more than two cosines can differ by
 
 
@@ -15,6 +16,11 @@ class Search(NamedTuple):
     own_candidates: bool
     l_q: int
     l_a: int
+
+    def widened(self) -> "Search":
+        """Fixed pools are found at a rounded size and then cut, so that trials with other sizes share them."""
+        size = -(-max(self.l_q, self.l_a) // POOL_STEP) * POOL_STEP
+        return self if self.aggregate == "bilinear" else self._replace(l_q=size, l_a=size)
 
 
 def sentence_vectors(

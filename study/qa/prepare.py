@@ -1,5 +1,6 @@
 """What runs share, built once into the cache: the texts, their tokens, and the pools."""
 
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,17 @@ import numpy as np
 from study.files import build_once, cache_folder, content_digest, digest
 from study.protocol import Settings
 from study.qa import data
+from study.qa.checkpoints import Checkpoint
 from study.qa.encoders import ENCODERS, Encoder
 from study.qa.pools import Search, find_pools
-from study.qa.resolve import data_settings, model_settings, section
-from study.qa.tokens import Tokens, tokenize, write_questions
+from study.qa.resolve import data_settings, model_settings, section, task_of
+from study.qa.tokens import Tokens, tokenize, write_questions, write_rarity
+from study.qa.windows import Windows, tokenize_windows
 from study.zoo.mmn.settings import MmnSettings
-
-POOL_STEP = 64  # pools are found at a multiple of this size, so that trials with other sizes share them
 
 
 def encoder_of(settings: Settings) -> Encoder:
-    return ENCODERS[settings["encoder.name"]](**section(settings, "encoder"))
+    return ENCODERS.get(settings["encoder.name"], Checkpoint)(**section(settings, "encoder"))
 
 
 def search_of(settings: Settings) -> Search | None:
@@ -33,7 +34,9 @@ def search_of(settings: Settings) -> Search | None:
 @cache
 def _code() -> str:
     here = Path(__file__).parent
-    files = [here / f"{name}.py" for name in ("prepare", "encoders", "tokens", "pools")]
+    files = [
+        here / f"{name}.py" for name in ("prepare", "encoders", "checkpoints", "tokens", "windows", "pools")
+    ]
     return digest([content_digest(file) for file in (*files, *sorted(here.glob("data/**/*.py")))])
 
 
@@ -47,38 +50,61 @@ def texts_folder(settings: Settings) -> Path:
     return _folder("texts", values, data.fingerprint(data_settings(settings)))
 
 
+def _lengths(settings: Settings) -> list[Any]:
+    keys = ["question_length", "answer_length"] + ["overlap"] * (task_of(settings) == "span")
+    return [settings[f"model.{key}"] for key in keys]
+
+
 def tokens_folder(settings: Settings) -> Path:
     encoder = encoder_of(settings)
-    values = encoder.settings.model_dump(exclude={"path"})
-    lengths = settings["model.question_length"], settings["model.answer_length"]
-    return _folder("tokens", texts_folder(settings).name, encoder.revision(), values, lengths)
+    values = encoder.settings.model_dump(include={"dim", "normalize"})
+    return _folder("tokens", texts_folder(settings).name, encoder.revision(), values, _lengths(settings))
+
+
+def _splits(settings: Settings) -> dict[str, Sequence[data.Question]]:
+    corpus = data.load(data_settings(settings))
+    return {split: corpus.splits[split] for split in data.SPLITS}
+
+
+def encode(
+    splits: Mapping[str, Sequence[data.Question]], encoder: Encoder, settings: Settings
+) -> tuple[Tokens, Windows | None]:
+    lengths = _lengths(settings)
+    if task_of(settings) == "span":
+        return tokenize_windows(splits, encoder, *lengths)
+    return tokenize(splits, encoder, *lengths), None
+
+
+def prepare_tokens(settings: Settings) -> Path:
+    def write(folder: Path) -> None:
+        splits, encoder = _splits(settings), encoder_of(settings)
+        if isinstance(encoder, Checkpoint):
+            encoder.check_fits(*_lengths(settings)[:2])
+        tokens, windows = encode(splits, encoder, settings)
+        for arrays in filter(None, (tokens, windows)):
+            arrays.save(folder)
+        write_rarity(folder, tokens)
+        (folder / "revision").write_text(encoder.revision())
+
+    return build_once(tokens_folder(settings), write)
 
 
 def prepare(settings: Settings) -> dict[str, Path]:
-    def splits() -> dict[str, Any]:
-        corpus = data.load(data_settings(settings))
-        return {split: corpus.splits[split] for split in data.SPLITS}
-
     def write_texts(folder: Path) -> None:
-        for split, questions in splits().items():
+        for split, questions in _splits(settings).items():
             write_questions(folder, split, questions)
-
-    def write_tokens(folder: Path) -> None:
-        lengths = settings["model.question_length"], settings["model.answer_length"]
-        tokenize(splits(), encoder_of(settings), *lengths).save(folder)
 
     inputs = {"texts": build_once(texts_folder(settings), write_texts)}
     if "encoder.name" in settings:
-        inputs["tokens"] = build_once(tokens_folder(settings), write_tokens)
+        inputs["tokens"] = prepare_tokens(settings)
+        if isinstance(encoder := encoder_of(settings), Checkpoint):
+            inputs["encoder"] = encoder.folder
     if (search := search_of(settings)) and search.aggregate != "bilinear":  # which moves with the weights
-        inputs["pools"] = _pools(inputs["tokens"], search)
+        inputs["pools"] = _pools(inputs["tokens"], search.widened())
     return inputs
 
 
 def _pools(tokens_folder: Path, search: Search) -> Path:
-    size = -(-max(search.l_q, search.l_a) // POOL_STEP) * POOL_STEP
-    search = search._replace(l_q=size, l_a=size)
-
     def write(folder: Path) -> None:
         tokens = Tokens.load(tokens_folder)
         questions, answers = find_pools(tokens, np.arange(len(tokens.splits)), search)

@@ -1,7 +1,10 @@
 """Layers of flat settings to one checked, complete configuration."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,14 +13,18 @@ from pydantic import ValidationError
 from study.errors import SettingError, suggest
 from study.protocol import Entry, Layer, Location, Settings
 from study.qa import data
-from study.qa.encoders import ENCODERS
+from study.qa.checkpoints import Checkpoint, native_precision
+from study.qa.encoders import ENCODERS, MINILM
 from study.qa.references import REFERENCES
-from study.qa.settings import TrainSettings
-from study.zoo.registry import MODELS
-from study.zoo.settings import ModelSettings, Section
+from study.qa.settings import FINE_TUNING, TRANSFORMER_LENGTHS, TrainSettings
+from study.zoo.registry import BY_TASK, MODELS, Preset
+from study.zoo.settings import ModelSettings, Section, SpanSettings
 
-SECTIONS = ("data", "encoder", "model", "train")
+SECTIONS = ("data", "encoder", "model", "train", "transfer")
+EXAMPLES = {"train": "{epochs: 5}", "transfer": "{data: stackexchange}"}
+OWN_SETTINGS = {"selection": ModelSettings, "span": SpanSettings}
 PATHS = {"encoder.path", *(f"data.{key}" for key in data.PATH_KEYS)}
+Sections = Mapping[str, Mapping[str, Any]]
 Checked = TypeVar("Checked", bound=Section)
 
 
@@ -55,27 +62,35 @@ def checked(kind: type[Checked], values: Mapping[str, Any], prefix: str) -> Chec
 
 def resolve(layers: Sequence[Layer]) -> Settings:
     flat = [_spelt_out(layer) for layer in layers]
-    sections = {"data": _data(flat), "encoder": _encoder(flat), "model": _model(flat)}
-    preset = MODELS.get(sections["model"]["name"])
-    given = _merge(flat, "train", "", lambda _: TrainSettings.model_fields)
-    train = checked(TrainSettings, {**(preset.train if preset else {}), **given}, "train")
-    sections["train"] = train.effective()
+    sections = {"data": _data(flat), "encoder": _encoder(flat)}
+    task = data.task_of(data.data_settings(sections["data"]))
+    sections["model"] = _model(flat, task, sections["encoder"]["name"] not in ENCODERS)
+    sections["train"] = _train(flat, sections, task)
+    sections["transfer"] = _transfer(flat, sections, task)
     if sections["model"]["name"] in REFERENCES:
-        sections |= {"encoder": {}, "train": {"classify": True} if train.classify else {}}
+        train = {"classify": True} if sections["train"]["classify"] else {}
+        sections |= {"encoder": {}, "train": train, "transfer": {}}
+    return _flat(sections)
+
+
+def _flat(sections: Sections) -> Settings:
     return {f"{name}.{key}": value for name, values in sections.items() for key, value in values.items()}
 
 
-def _spelt_out(layer: Layer) -> Settings:
+def _spelt_out(layer: Layer, sections: Sequence[str] = SECTIONS) -> Settings:
     """The layer with its shorthands expanded and its paths absolute."""
     values: Settings = {}
     for key, value in layer.values.items():
-        head = key.partition(".")[0]
-        if head not in SECTIONS:
-            raise SettingError(key, f"unknown setting; {suggest(head, SECTIONS)}")
+        head, _, rest = key.partition(".")
+        if head not in sections:
+            raise SettingError(key, f"unknown setting; {suggest(head, sections)}")
         if key == head and value in (None, {}):
             continue
-        if key == "train":
-            raise SettingError(key, "should be a map, such as {epochs: 5}")
+        if key in ("train", "transfer"):
+            raise SettingError(key, f"should be a map, such as {EXAMPLES[key]}")
+        if head == "transfer":
+            values |= _flat({head: _first_stage_value(rest, value, layer.folder)})
+            continue
         key = f"{key}.name" if key == head else key
         if (key.endswith(".name") or (key in PATHS and value is not None)) and not isinstance(value, str):
             raise SettingError(key, f"should be text, not {value!r}")
@@ -83,10 +98,43 @@ def _spelt_out(layer: Layer) -> Settings:
             value = Location.of(value, layer.folder)
         elif key == "model.name" and ":" in value:
             value = _own_model(value, layer.folder)
+        elif key == "encoder.name" and value not in ENCODERS:
+            value = _checkpoint(value, layer.folder)
         values[key] = value
     if "encoder.path" in values:
         values.setdefault("encoder.name", "file")
     return values
+
+
+@contextmanager
+def _in_transfer() -> Iterator[None]:
+    try:
+        yield
+    except SettingError as error:
+        raise SettingError(f"transfer.{error.key}", error.problem) from None
+
+
+def _first_stage_value(key: str, value: Any, folder: Path) -> Settings:
+    if key in ("data", "data.name") and value is None:
+        return {"data.name": None}
+    with _in_transfer():
+        return _spelt_out(Layer({key: value}, folder), ("data", "train"))
+
+
+def _checkpoint(name: str, folder: Path) -> str:
+    """A model's folder or hub name. What looks more like a slip is refused before the hub is asked."""
+    place = Location.of(name, folder)
+    if "://" in name or (Path(place) / "config.json").is_file():
+        return place
+    if Path(place).is_file() or ".txt" in name:
+        problem = f"no encoder is called {name}; a file goes under encoder.path"
+    elif "/" not in name and (name.startswith("glove") or get_close_matches(name, ENCODERS)):
+        problem = f"no encoder is called {name}; {suggest(name, ENCODERS)}"
+    elif not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
+        problem = f"{name} is no Hugging Face name, and there is no {place}/config.json"
+    else:
+        return name
+    raise SettingError("encoder.name", problem)
 
 
 def _own_model(reference: str, folder: Path) -> Entry:
@@ -132,47 +180,102 @@ def _data(layers: Sequence[Settings]) -> dict[str, Any]:
             kept = data.accepted_keys(new["name"])
             values = {key: value for key, value in values.items() if key in kept}
         values |= new
-    resolved = data.resolve_data(values)
-    if data.task_of(data.data_settings(resolved)) != "selection":
-        raise SettingError("data.name", "these models rank candidate answers, and this data holds spans")
-    return resolved
+    return data.resolve_data(values)
 
 
 def _encoder(layers: Sequence[Settings]) -> dict[str, Any]:
-    def keys_of(name: str) -> Collection[str]:
-        if name not in ENCODERS:
-            fix = "a file goes under encoder.path" if ".txt" in name else suggest(name, ENCODERS)
-            raise SettingError("encoder.name", f"no encoder is called {name}; {fix}")
-        return ENCODERS[name].Settings.model_fields
+    def kind(name: str) -> type[Section]:
+        return ENCODERS.get(name, Checkpoint).Settings
 
-    given = _merge(layers, "encoder", "minilm-table", keys_of)
-    values = checked(ENCODERS[given["name"]].Settings, given, "encoder").effective()
+    given = _merge(layers, "encoder", "minilm-table", lambda name: kind(name).model_fields)
+    values = checked(kind(given["name"]), given, "encoder").effective()
     return {"name": given["name"], **values} | {key: given[key] for key in values.keys() & {"path"}}
 
 
-def _model(layers: Sequence[Settings]) -> dict[str, Any]:
+def _model(layers: Sequence[Settings], task: data.Task, on_transformer: bool) -> dict[str, Any]:
     def keys_of(name: str) -> Collection[str]:
+        """For either task: one spec can then run on both kinds of data."""
         if name in REFERENCES:
             return ()
-        if name not in MODELS and not isinstance(name, Entry):
+        if isinstance(name, Entry):
+            return OWN_SETTINGS[task].model_fields
+        if name not in MODELS:
             fix = "name the class too, as in my_net.py:Net" if name.endswith(".py") else suggest(name, MODELS)
             raise SettingError("model.name", f"no model is called {name}; {fix}")
-        return (MODELS[name].settings if name in MODELS else ModelSettings).model_fields
+        return {key for zoo in BY_TASK.values() if name in zoo for key in zoo[name].settings.model_fields}
 
     given = _merge(layers, "model", "mmn-plus", keys_of)
-    name = given["name"]
+    name, lengths = given["name"], TRANSFORMER_LENGTHS[task] if on_transformer else {}
+    if isinstance(name, Entry):
+        return given | checked(OWN_SETTINGS[task], lengths | given, "model").effective()
+    if task == "span" and name not in BY_TASK[task]:
+        choices = ", ".join(BY_TASK[task])
+        raise SettingError("model.name", f"{name} ranks candidates, but this data holds spans; use {choices}")
     if name in REFERENCES:
         return given
-    if isinstance(name, Entry):
-        return given | checked(ModelSettings, given, "model").effective()
-    preset = MODELS[name]
-    return {"name": name, **checked(preset.settings, {**preset.model, **given}, "model").effective()}
+    preset = BY_TASK[task][name]
+    if preset.needs_transformer and not on_transformer:
+        raise SettingError("encoder.name", f"{name} needs a Hugging Face encoder, such as {MINILM}")
+    return {
+        "name": name,
+        **checked(preset.settings, {**preset.model, **lengths, **given}, "model").effective(),
+    }
+
+
+def _train(
+    layers: Sequence[Settings], sections: Sections, task: data.Task, inherited: Settings | None = None
+) -> dict[str, Any]:
+    preset, frozen = BY_TASK[task].get(sections["model"]["name"]), sections["encoder"].get("frozen")
+    fine_tunes = frozen is False  # a static encoder has no such setting
+    defaults = {
+        **(preset.train if preset else {}),
+        **(FINE_TUNING if fine_tunes else {}),
+        **(inherited or {}),
+    }
+    given = _merge(layers, "train", "", lambda _: TrainSettings.model_fields)
+    values = checked(TrainSettings, defaults | given, "train").effective()
+    idle = ["loss", "margin", "classify"] * (task == "span") + ["precision"] * (frozen is None)
+    idle += ["head_lr"] * (not fine_tunes or bool(preset and preset.needs_transformer))
+    values = {key: value for key, value in values.items() if key not in idle}
+    return values | ({"precision": native_precision()} if values.get("precision") == "auto" else {})
+
+
+def _transfer(layers: Sequence[Settings], sections: Sections, task: data.Task) -> dict[str, Any]:
+    """The first stage's data and training. It ignores `train`, so that all settings of `train` share it."""
+    layers = [section(layer, "transfer") for layer in layers]
+    sources = [layer for layer in layers if section(layer, "data")]
+    if not any(layers) or (sources and sources[-1].get("data.name", "") is None):
+        return {}
+    off = [place for place, layer in enumerate(sources, 1) if layer.get("data.name", "") is None]
+    inherited = {key: sections["train"][key] for key in ("precision", "classify") if key in sections["train"]}
+    with _in_transfer():
+        source = _data(sources[max(off, default=0) :])
+        if (other := data.task_of(data.data_settings(source))) != task:
+            raise SettingError("data.name", f"this data is for {other}, but the study's is for {task}")
+        return _flat({"data": source, "train": _train(layers, sections, task, inherited)})
+
+
+def first_stage(settings: Settings) -> Settings | None:
+    if stage := section(settings, "transfer"):
+        return stage | {
+            key: value for key, value in settings.items() if key.startswith(("encoder.", "model."))
+        }
+    return None
+
+
+def task_of(settings: Settings) -> data.Task:
+    return data.task_of(data_settings(settings))
+
+
+def preset_of(settings: Settings) -> Preset | None:
+    return BY_TASK[task_of(settings)].get(settings["model.name"])
 
 
 def model_settings(settings: Settings) -> ModelSettings:
     """The typed `model` section of a resolved configuration."""
-    preset = MODELS.get(settings["model.name"])
-    return checked(preset.settings if preset else ModelSettings, section(settings, "model"), "model")
+    preset = preset_of(settings)
+    kind = preset.settings if preset else OWN_SETTINGS[task_of(settings)]
+    return checked(kind, section(settings, "model"), "model")
 
 
 def train_settings(settings: Settings) -> TrainSettings:

@@ -22,6 +22,36 @@ class VectorFileSettings(TableSettings):
     path: str = Field(description="A GloVe or word2vec text file, gzipped or not.")
 
 
+class TransformerSettings(Section):
+    frozen: bool = Field(False, description="Keep the encoder fixed, and compute its states once.")
+    own_head: bool = Field(
+        True, description="Start from the checkpoint's own head for the task, if it has one."
+    )
+    dropout: bool = Field(True, description="Fine-tune with the checkpoint's own dropout rates.")
+    train_words: bool = Field(False, description="Fine-tune the word table too.")
+
+    def unused(self) -> set[str]:
+        return {"dropout", "train_words"} if self.frozen else set()
+
+
+# With a transformer these come before a model's own defaults, which are made for static vectors.
+TRANSFORMER_LENGTHS = {
+    "selection": {"question_length": 32, "answer_length": 96},
+    "span": {"question_length": 64, "answer_length": 320},
+}
+FINE_TUNING = {
+    "epochs": 2,
+    "batch_size": 32,
+    "optimizer": "adamw",
+    "lr": 3e-5,
+    "schedule": "linear",
+    "warmup": 0.1,
+    "clip": 1.0,
+    "weight_decay": 0.01,
+    "average": 0.0,
+}
+
+
 class TrainSettings(Section):
     epochs: int = Field(
         5, ge=0, le=100_000, description="Passes over the data; 0 scores the untrained model."
@@ -30,7 +60,7 @@ class TrainSettings(Section):
         0, ge=0, description="Stop after this many epochs with no better dev score; 0: never."
     )
     batch_size: int = Field(
-        50, ge=1, description="Candidates in a step, over all workers, rounded to whole questions."
+        50, ge=1, description="Candidates or windows in a step, over all workers, rounded to whole questions."
     )
     loss: Literal["pointwise", "hinge", "listwise"] = Field(
         "listwise", description="Cross-entropy per pair, a right answer's margin, or a softmax per question."
@@ -40,7 +70,11 @@ class TrainSettings(Section):
     optimizer: Literal["adam", "adamw", "adagrad", "sgd", "rmsprop", "adadelta"] = Field(
         "adam", description="The optimizer. Changing it leaves `lr` as it is."
     )
-    lr: float = Field(1e-3, gt=0, description="The learning rate.")
+    lr: float = Field(1e-3, gt=0, description="The learning rate; when fine-tuning, the transformer's.")
+    head_lr: float = Field(1e-2, gt=0, description="The rate of a model on top of a fine-tuned transformer.")
+    precision: Literal["auto", "bf16", "fp32"] = Field(
+        "auto", description="A transformer's arithmetic. `auto` goes by the machine that starts the study."
+    )
     rho: float = Field(
         0.9, gt=0, lt=1, description="Decay of RMSprop's and AdaDelta's mean squared gradient."
     )
@@ -59,7 +93,7 @@ class TrainSettings(Section):
 
     def unused(self) -> set[str]:
         if not self.epochs:
-            return set(type(self).model_fields) - {"epochs", "classify"}
+            return set(type(self).model_fields) - {"epochs", "classify", "precision"}
         used = {
             "margin": self.loss == "hinge",
             "rho": self.optimizer in ("rmsprop", "adadelta"),

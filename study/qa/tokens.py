@@ -6,30 +6,64 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from study.qa.data import Question
 from study.qa.encoders import Encoder
 
+CHUNK = 20_000  # texts whose tokens are held as strings at one time
 BLANK = "[UNK]"  # stands for a text with no token; no tokenizer here gives it another meaning
 
 
+def _packed(value: Any) -> bytes:
+    return gzip.compress(json.dumps(value).encode(), 6, mtime=0)
+
+
+def _unpacked(file: Path) -> Any:
+    return json.loads(gzip.decompress(file.read_bytes()))
+
+
 def write_questions(folder: Path, split: str, questions: Sequence[Question]) -> None:
-    rows = [(q.id, q.text, q.category, q.candidates, q.labels) for q in questions]
-    (folder / f"{split}.json.gz").write_bytes(gzip.compress(json.dumps(rows).encode(), 6, mtime=0))
+    rows = [
+        (q.id, q.text, q.category, q.candidates, q.labels, q.context, q.answers, q.span) for q in questions
+    ]
+    (folder / f"{split}.json.gz").write_bytes(_packed(rows))
 
 
 @lru_cache(6)
 def read_questions(folder: Path, split: str) -> list[Question]:
-    rows = json.loads(gzip.decompress((folder / f"{split}.json.gz").read_bytes()))
-    return [
-        Question(id, text, topic, tuple(answers), tuple(labels)) for id, text, topic, answers, labels in rows
-    ]
+    def question(row: list[Any]) -> Question:
+        values: list[Any] = [tuple(value) if isinstance(value, list) else value for value in row]
+        return Question(*values)
+
+    return list(map(question, _unpacked(folder / f"{split}.json.gz")))
+
+
+def write_rarity(folder: Path, tokens: "Tokens") -> None:
+    """Of the training answers' words alone: any other has a rarity of 1."""
+    words = zip(tokens.vocabulary(), tokens.rarity.tolist(), strict=True)
+    (folder / "rarity.json.gz").write_bytes(_packed({word: rarity for word, rarity in words if rarity < 1}))
+
+
+def read_rarity(folder: Path) -> dict[str, float]:
+    return _unpacked(folder / "rarity.json.gz")
 
 
 @dataclass(frozen=True)
-class Tokens:
+class Arrays:
+    def save(self, folder: Path) -> None:
+        for field in fields(self):
+            np.save(folder / field.name, getattr(self, field.name))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(**{field.name: mapped(folder / f"{field.name}.npy") for field in fields(cls)})
+
+
+@dataclass(frozen=True)
+class Tokens(Arrays):
     """All splits end to end, the training split first. Token 0 is padding."""
 
     questions: np.ndarray  # (Q + 1, m); the last row is empty, so that -1 fills a short pool
@@ -56,49 +90,66 @@ class Tokens:
     def vocabulary(self) -> list[str]:
         return json.loads(self.words.tobytes())
 
-    def save(self, folder: Path) -> None:
-        for field in fields(self):
-            np.save(folder / field.name, getattr(self, field.name))
-
-    @classmethod
-    def load(cls, folder: Path) -> "Tokens":
-        return cls(**{field.name: mapped(folder / f"{field.name}.npy") for field in fields(cls)})
-
 
 def mapped(file: Path) -> np.ndarray:
     """An array whose pages all workers on a node share. Torch wants it writable, hence copy-on-write."""
     return np.asarray(np.load(file, mmap_mode="c"))
 
 
-def tokenize(splits: Mapping[str, Sequence[Question]], encoder: Encoder, m: int, n: int) -> Tokens:
-    questions = [question for split in splits.values() for question in split]
-    ids = {"": 0}
+Sentences = tuple[np.ndarray, np.ndarray]  # rows of ids, then an empty row; the lengths before cutting
 
-    def encode(texts: list[str], length: int) -> tuple[np.ndarray, np.ndarray]:
+
+class Vocabulary:
+    """Numbers tokens as they come."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder, self.ids = encoder, {"": 0}
+
+    def number(self, tokens: Sequence[str]) -> list[int]:
+        ids = self.ids
+        return [ids.setdefault(token, len(ids)) for token in tokens]
+
+    def encode(self, texts: Sequence[str], length: int) -> Sentences:
         rows, lengths = np.zeros((len(texts) + 1, length), np.int64), np.zeros(len(texts), np.int64)
-        for start in range(0, len(texts), 20_000):
-            for row, tokens in enumerate(encoder.tokenize(texts[start : start + 20_000]), start):
+        for start in range(0, len(texts), CHUNK):
+            for row, tokens in enumerate(self.encoder.tokenize(texts[start : start + CHUNK]), start):
                 tokens = tokens or [BLANK]
-                rows[row, : len(tokens)] = [ids.setdefault(token, len(ids)) for token in tokens[:length]]
-                lengths[row] = len(tokens)
+                rows[row, : len(tokens)], lengths[row] = self.number(tokens[:length]), len(tokens)
         return rows, lengths
 
-    question_ids, question_lengths = encode([q.text for q in questions], m)
-    answer_ids, answer_lengths = encode([text for q in questions for text in q.candidates], n)
-    offsets = np.cumsum([0, *(len(q.candidates) for q in questions)])
-    vectors = encoder.vectors(list(ids)[1:]).astype(np.float32)
-    return Tokens(
-        questions=question_ids,
-        answers=answer_ids,
-        question_lengths=question_lengths,
-        answer_lengths=answer_lengths,
-        offsets=offsets,
-        labels=np.array([label for q in questions for label in q.labels], bool),
-        categories=np.unique([q.category for q in questions], return_inverse=True)[1],
-        splits=np.array([name for name, split in splits.items() for _ in split]),
-        table=np.pad(vectors, ((1, 0), (0, 0))),
-        rarity=_rarity(answer_ids[: offsets[len(splits["train"])]], len(ids)),
-        words=np.frombuffer(json.dumps(list(ids)).encode(), np.uint8),
+    def tokens(
+        self,
+        splits: Mapping[str, Sequence[Question]],
+        questions: Sentences,
+        answers: Sentences,
+        offsets: np.ndarray,
+        labels: np.ndarray,
+    ) -> Tokens:
+        words = list(self.ids)
+        return Tokens(
+            questions=questions[0],
+            answers=answers[0],
+            question_lengths=questions[1],
+            answer_lengths=answers[1],
+            offsets=offsets,
+            labels=labels,
+            categories=np.unique([q.category for s in splits.values() for q in s], return_inverse=True)[1],
+            splits=np.array([name for name, split in splits.items() for _ in split]),
+            table=np.pad(self.encoder.vectors(words[1:]).astype(np.float32), ((1, 0), (0, 0))),
+            rarity=_rarity(answers[0][: offsets[len(splits["train"])]], len(words)),
+            words=np.frombuffer(json.dumps(words).encode(), np.uint8),
+        )
+
+
+def tokenize(splits: Mapping[str, Sequence[Question]], encoder: Encoder, m: int, n: int) -> Tokens:
+    questions = [question for split in splits.values() for question in split]
+    vocabulary = Vocabulary(encoder)
+    return vocabulary.tokens(
+        splits,
+        vocabulary.encode([q.text for q in questions], m),
+        vocabulary.encode([text for q in questions for text in q.candidates], n),
+        np.cumsum([0, *(len(q.candidates) for q in questions)]),
+        np.array([label for q in questions for label in q.labels], bool),
     )
 
 
@@ -106,4 +157,4 @@ def _rarity(sentences: np.ndarray, words: int) -> np.ndarray:
     """Inverse document frequency, scaled so that an unseen word has 1."""
     ordered = np.sort(sentences, 1)
     frequency = np.bincount(ordered[np.diff(ordered, prepend=0) > 0], minlength=words)
-    return (1 - np.log1p(frequency) / np.log1p(len(sentences))).astype(np.float32)
+    return (1 - np.log1p(frequency) / np.log1p(len(sentences) or 1)).astype(np.float32)

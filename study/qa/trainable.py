@@ -7,10 +7,11 @@ from pathlib import Path
 
 from study.protocol import Context, Description, Layer, Result, Settings, Trainable
 from study.qa import data
+from study.qa.answer_metrics import SPAN_METRICS
 from study.qa.metrics import Judge
-from study.qa.prepare import encoder_of, prepare, tokens_folder
+from study.qa.prepare import encoder_of, prepare, prepare_tokens
 from study.qa.references import REFERENCES, fit_reference
-from study.qa.resolve import data_settings, resolve
+from study.qa.resolve import data_settings, first_stage, resolve, task_of
 from study.qa.tokens import Tokens, read_questions
 
 installed = cache(version)
@@ -20,17 +21,15 @@ def judge_of(settings: Settings) -> Judge:
     return Judge(settings.get("train.classify", False))
 
 
-def cut_note(tokens: Tokens) -> str:
-    parts = []
+def cut_notes(tokens: Tokens) -> Iterator[str]:
     for kind, lengths, limit in (
         ("questions", tokens.question_lengths, tokens.questions.shape[1]),
         ("answers", tokens.answer_lengths, tokens.answers.shape[1]),
     ):
-        lost = (lengths - limit).clip(min=0).sum() / lengths.sum()
-        parts.append(
-            f"{limit} tokens cuts {(lengths > limit).mean():.1%} of {kind} ({lost:.1%} of their tokens)"
-        )
-    return f"The limit of {parts[0]}; that of {parts[1]}."
+        if cut := (lengths > limit).sum():
+            lost = (lengths - limit).clip(min=0).sum() / lengths.sum()
+            share = f"{lost:.1%}" if lost >= 0.001 else "under 0.1%"
+            yield f"The limit of {limit} tokens cuts {cut:,} of {len(lengths):,} {kind} ({share} of all tokens)."
 
 
 class QuestionAnswering(Trainable):
@@ -38,27 +37,36 @@ class QuestionAnswering(Trainable):
         return resolve(layers)
 
     def metrics(self, settings: Settings) -> Sequence[str]:
-        return judge_of(settings).names
+        return tuple(SPAN_METRICS) if task_of(settings) == "span" else judge_of(settings).names
 
     def identify(self, settings: Settings) -> Mapping[str, str]:
         identity = {"data": data.fingerprint(data_settings(settings))}
         if settings["model.name"] not in REFERENCES:
             identity |= {"encoder": encoder_of(settings).revision(), "torch": installed("torch")}
+        if "encoder.frozen" in settings:
+            identity["transformers"] = installed("transformers")
         return identity
 
     def describe(self, settings: Settings) -> Description:
         corpus = data.load(data_settings(settings))
         notes = list(corpus.notes)
-        if settings["model.name"] not in REFERENCES and (folder := tokens_folder(settings)).exists():
-            notes.append(cut_note(Tokens.load(folder)))
+        if settings["model.name"] not in REFERENCES:
+            notes += cut_notes(Tokens.load(prepare_tokens(settings)))
+        if earlier := first_stage(settings):
+            notes += (f"First stage: {note}" for note in self.describe(earlier).notes)
         return Description(
             notes, {split: [(q.id, q.text) for q in corpus.splits[split]] for split in ("dev", "test")}
         )
 
     def references(self, settings: Settings) -> Mapping[str, Settings]:
+        if task_of(settings) == "span":
+            return {}
         shared = {key: value for key, value in settings.items() if key.startswith("data.")}
         shared |= {"train.classify": True} if judge_of(settings).classify else {}
         return {label: shared | {"model.name": name} for name, (label, _) in REFERENCES.items()}
+
+    def first_stage(self, settings: Settings) -> Settings | None:
+        return first_stage(settings)
 
     def prepare(self, settings: Settings) -> Mapping[str, Path]:
         return prepare(settings)

@@ -1,13 +1,13 @@
 import torch
 
 from study.zoo.inputs import Batch, Pools, Text
-from study.zoo.registry import MODELS
+from study.zoo.registry import BY_TASK
 
 DIM, WORDS, M, N = 8, 40, 7, 11
 
 
-def build(name, seed=0, dropout=0.0, **values):
-    preset = MODELS[name]
+def build(name, seed=0, dropout=0.0, task="selection", **values):
+    preset = BY_TASK[task][name]
     small = {"question_length": M, "answer_length": N, "l_q": 2, "l_a": 3, "k_q": 3, "k_a": 6, "hidden": 12}
     small = {key: value for key, value in small.items() if key in preset.settings.model_fields}
     torch.manual_seed(seed)

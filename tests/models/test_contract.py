@@ -1,54 +1,111 @@
-"""What every registered model must do."""
+"""What every model must do: those of the zoo and the manual's own, on each task and kind of encoder."""
+
+import re
+from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load, save
+from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+from transformers import BertConfig, BertModel
 
-from study.zoo.registry import MODELS
+from study.zoo.registry import BY_TASK
 from study.zoo.siamese import Recurrence
-from tests.models.batches import alone, build, random_batch, shaken
+from study.zoo.transformer import Backbone, OnTransformer
+from tests.models.batches import DIM, WORDS, alone, build, random_batch, shaken
 
-every_model = pytest.mark.parametrize(
-    ("name", "values"), [*((name, {}) for name in MODELS), ("attentive-bilstm", {"layers": 2})], ids=str
-)
+OWN = {"selection": "Net", "span": "Pointer"}
+CASES = [
+    (task, name, on_transformer, {})
+    for task, zoo in BY_TASK.items()
+    for name in (*zoo, OWN[task])
+    for on_transformer in (False, True)
+    if on_transformer or name != "cross-encoder"
+]
 
 
-@every_model
-def test_a_score_does_not_depend_on_the_rest_of_the_batch(name, values):
-    model, batch = shaken(build(name, dropout=0.5, **values)).eval(), random_batch()
-    singly = torch.cat([model(alone(batch, pair)) for pair in range(len(batch.owner))])
-    torch.testing.assert_close(model(batch), singly)
+def documented(name):
+    page, names = (Path(__file__).parents[2] / "docs" / "own-model.md").read_text(), {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    return names[name]
 
 
-@every_model
-def test_it_overfits_a_tiny_set(name, values):
-    model, batch = build(name, **values), random_batch(dtype=torch.float32)
-    right = torch.tensor([0, 1, 0, 1, 0, 0, 0, 1], dtype=torch.bool)
-    pairs = right[:, None] & ~right & (batch.owner[:, None] == batch.owner)
-    optimizer = torch.optim.Adam(model.parameters(), 0.02)
+@pytest.fixture(params=[*CASES, ("selection", "attentive-bilstm", False, {"layers": 2})], ids=str)
+def make(request):
+    task, name, on_transformer, values = request.param
+
+    def make(seed=0, dropout=0.0):
+        torch.manual_seed(seed)
+        model = (
+            documented(name)(DIM, dropout)
+            if name == OWN[task]
+            else build(name, seed, dropout, task, **values)
+        )
+        if not on_transformer:
+            return model
+        sizes = {
+            "hidden_size": DIM,
+            "intermediate_size": 16,
+            "num_hidden_layers": 1,
+            "num_attention_heads": 2,
+        }
+        bert = BertModel(BertConfig(vocab_size=WORDS, initializer_range=0.3, **sizes)).eval()
+        template = [(1, 0), (-1, 0), (2, 0), (-2, 1), (2, 1)]
+        return OnTransformer(Backbone(bert, template, 0, bf16=False), model, has_own=False)
+
+    return make
+
+
+def outputs(model, batch):
+    """Scores, or the logits of real tokens."""
+    output = model(batch)
+    return output if output.ndim == 1 else output[batch.answer.mask]
+
+
+def test_an_output_does_not_depend_on_the_rest_of_the_batch(make):
+    model, batch = shaken(make(dropout=0.5)).eval(), random_batch()
+    singly = torch.cat([outputs(model, alone(batch, pair)) for pair in range(len(batch.owner))])
+    torch.testing.assert_close(outputs(model, batch), singly)
+
+
+def shortfall(output, batch):
+    """0 once every right answer, or every target token, leads by a margin."""
+    if output.ndim == 1:
+        right = torch.tensor([0, 1, 0, 1, 0, 0, 0, 1], dtype=torch.bool)
+        pairs = right[:, None] & ~right & (batch.owner[:, None] == batch.owner)
+        return (0.5 - output[:, None] + output)[pairs].relu().sum()
+    logits, real = output[[2, 4]], batch.answer.mask[[2, 4], :, None]
+    right = F.one_hot(torch.tensor([[0, 1], [2, 2]]), logits.shape[1]).mT.bool()
+    return (0.5 - (logits * right).sum(1, keepdim=True) + logits)[real & ~right].relu().sum()
+
+
+def overfits(model):
+    batch, optimizer = random_batch(dtype=torch.float32), torch.optim.Adam(model.parameters(), 0.02)
     for _ in range(200):
-        scores = model(batch)
-        loss = (0.5 - scores[:, None] + scores)[pairs].relu().sum()
-        if loss == 0:
-            return
+        if (loss := shortfall(model(batch), batch)) == 0:
+            return True
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-    pytest.fail(f"the loss stayed at {loss}")
+    return False
 
 
-@every_model
-def test_saved_weights_give_the_same_scores(name, values):
-    model, other, batch = shaken(build(name, **values)), build(name, 1, **values).double(), random_batch()
+def test_it_overfits_a_tiny_set(make, request):
+    # The printed pointer cannot reach a token whose column of the ReLU memory has died, so it gets more starts.
+    is_printed_pointer = request.node.callspec.params["make"][:2] == ("span", "mmn")
+    assert any(overfits(make(seed)) for seed in range(5 if is_printed_pointer else 1))
+
+
+def test_saved_weights_give_the_same_outputs(make):
+    model, other, batch = shaken(make()), make(1).double(), random_batch()
     other.load_state_dict(load(save(model.state_dict())))
-    assert torch.equal(model(batch), other(batch))
+    assert torch.equal(outputs(model, batch), outputs(other, batch))
 
 
-@every_model
-def test_the_seed_decides_the_scores(name, values):
+def test_the_seed_decides_the_outputs(make):
     batch = random_batch(dtype=torch.float32)
-    first, again, other = (build(name, seed, dropout=0.3, **values)(batch) for seed in (1, 1, 2))
+    first, again, other = (outputs(make(seed, dropout=0.3), batch) for seed in (1, 1, 2))
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
 

@@ -4,7 +4,9 @@ import numpy as np
 
 from study.protocol import Context, Layer
 from study.qa.trainable import qa
+from study.zoo.registry import MODELS
 
+STATIC_MODELS = [name for name, preset in MODELS.items() if not preset.needs_transformer]
 SMALL = {
     "data": "demo",
     "data.limit": 30,

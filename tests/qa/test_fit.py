@@ -11,19 +11,18 @@ from safetensors.torch import load_file
 
 from study.errors import StudyError
 from study.qa import losses
+from study.qa.build import build_task
 from study.qa.data import Question
-from study.qa.fit import build_task
 from study.qa.optimizer import Optimizer, rate
 from study.qa.references import bm25, overlap
 from study.qa.settings import TrainSettings
 from study.qa.trainable import qa
-from study.zoo.registry import MODELS
-from tests.qa.runs import SMALL, context_for, curve, resolved, run
+from tests.qa.runs import SMALL, STATIC_MODELS, context_for, curve, resolved, run
 
 OPTIMIZERS = {"adam": 0.01, "adamw": 0.01, "adagrad": 0.05, "sgd": 0.1, "rmsprop": 0.005, "adadelta": 1.0}
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", STATIC_MODELS)
 def test_a_run_reports_what_it_promises_and_repeats_on_its_seed(tmp_path, name):
     *epochs, closing = results = run(tmp_path, {"model": name})
     settings = resolved(SMALL, {"model": name})
@@ -121,6 +120,34 @@ def test_the_documented_own_model_trains(tmp_path):
     assert last < first
     with pytest.raises(StudyError, match="widht"):
         run(tmp_path, own | {"model.widht": 8})
+
+
+@pytest.mark.parametrize("loss", ["pointwise", "hinge", "listwise"])
+def test_questions_with_no_right_or_no_wrong_candidate_train(tmp_path, loss):
+    """TREC-QA's training split has both. With one question a step, some steps hold nothing else."""
+    labels = ["10", "00", "11", "0", "1", "01"]
+    rows = [
+        f"question {q},answer {q} {a},{label}" for q, its in enumerate(labels) for a, label in enumerate(its)
+    ]
+    (tmp_path / "qa.csv").write_text("\n".join(["question,answer,label", *rows]))
+    files = {f"data.{split}": str(tmp_path / "qa.csv") for split in ("train", "dev", "test")}
+    values = files | {"data.keep": "all", "train.loss": loss, "train.batch_size": 1}
+    assert np.isfinite(curve(run(tmp_path, values), "train", "loss")).tolist() == [True, True]
+    settings = resolved(SMALL, values)
+    task = build_task(settings, 0, context_for(settings, tmp_path))
+    idle = {"pointwise": [], "hinge": [1, 2, 3, 4], "listwise": [1, 3, 4]}[loss]
+    assert [row for row in range(6) if task.loss(np.array([row])) == 0] == idle
+
+
+def test_the_note_on_cut_text_needs_no_earlier_run_and_only_tells_of_cuts(tmp_path, monkeypatch):
+    monkeypatch.setenv("STUDY_CACHE", str(tmp_path))
+
+    def cuts(values):
+        return [note for note in qa.describe(resolved(SMALL, values)).notes if "tokens cuts" in note]
+
+    assert cuts({}) == []
+    (note,) = cuts({"model.question_length": 2})
+    assert note.startswith("The limit of 2 tokens cuts 90 of 90 questions")
 
 
 def test_losses_against_torch_s():

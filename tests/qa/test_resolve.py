@@ -6,15 +6,15 @@ import pytest
 from study.errors import SettingError
 from study.protocol import Entry, Layer, Location
 from study.qa.encoders import ENCODERS
-from study.qa.settings import TrainSettings
+from study.qa.settings import TrainSettings, TransformerSettings
 from study.qa.trainable import qa
-from study.zoo.registry import MODELS
-from tests.qa.runs import SMALL, resolved
+from study.zoo.registry import MODELS, SPAN_MODELS
+from tests.qa.runs import SMALL, STATIC_MODELS, resolved
 
 DEMO = {"data": "demo"}
 
 
-@pytest.mark.parametrize("name", [*MODELS, "bm25"])
+@pytest.mark.parametrize("name", [*STATIC_MODELS, "bm25"])
 @pytest.mark.parametrize("more", [{}, {"model.refine": "none", "train.epochs": 0}])
 def test_resolving_twice_changes_nothing(name, more):
     settings = resolved(SMALL, more, {"model": name})
@@ -95,6 +95,7 @@ def test_paths_start_from_their_layer_and_own_models_take_any_key(tmp_path):
 
 def test_every_setting_is_described():
     kinds = [TrainSettings, *(e.Settings for e in ENCODERS.values()), *(p.settings for p in MODELS.values())]
+    kinds += [TransformerSettings, *(preset.settings for preset in SPAN_MODELS.values())]
     assert all(field.description for kind in kinds for field in kind.model_fields.values())
 
 

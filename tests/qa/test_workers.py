@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from torch import distributed
 
-from study.qa.fit import build_task
+from study.qa.build import build_task
 from study.qa.loop import gradient
 from study.qa.trainable import qa
 from tests.qa.runs import SMALL, context_for, resolved
@@ -24,6 +24,12 @@ def observe(folder, **placement):
         for size in (5, 1):  # shared unevenly, and leaving one worker nothing
             mean, flat = gradient(task, list(task.model.parameters()), np.arange(size), context)
             seen[f"{loss} {size}"] = [mean.item(), *flat.tolist()]
+    spans = resolved(SMALL, {"data.task": "span", "data.limit": 9, "model.answer_length": 16})
+    extraction = build_task(spans, 0, context_for(spans, folder, **placement))
+    seen["span"] = gradient(extraction, list(extraction.model.parameters()), np.arange(3), context)[
+        1
+    ].tolist()
+    seen["f1"] = extraction.evaluate("dev")["f1"]
     seen["scores"] = task.scores("dev").tolist()
     *epochs, closing = qa.fit(settings, 0, context)
     return seen | {"losses": [epoch["train"]["loss"] for epoch in epochs], "test": closing["test"]["map"]}

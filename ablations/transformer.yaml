@@ -1,0 +1,17 @@
+description: Does MMN, or its memory, add anything to a fine-tuned transformer? The checkpoint was trained on MS MARCO.
+data: wikiqa
+encoder: {name: cross-encoder/ms-marco-MiniLM-L6-v2, dropout: false}  # a fifth faster on CPU
+model: mmn-plus
+train: {epochs: 1}
+seeds: 3
+metric: map
+variants:
+  MMN: {}
+  plain: {model.name: cross-encoder}
+  untouched: {model.name: cross-encoder, train.epochs: 0}
+  MMN-M: {model.refine: none}
+paper:
+  source: Wu et al. 2023
+  scores:
+    MMN on BERT-large: {map: 0.8635, mrr: 0.8742}
+    MMN on RoBERTa-large with transfer: {map: 0.9323, mrr: 0.9460}

@@ -1,0 +1,77 @@
+"""From settings and prepared inputs to a task with its model."""
+
+import inspect
+from typing import TYPE_CHECKING
+
+import torch
+from torch import nn
+
+from study.errors import StudyError
+from study.protocol import Context, Settings
+from study.qa.batches import StaticInputs, resident
+from study.qa.extraction import Extraction
+from study.qa.resolve import model_settings, preset_of, section, task_of, train_settings
+from study.qa.selection import Selection
+from study.qa.windows import Windows
+from study.zoo.transformer import OnTransformer
+
+if TYPE_CHECKING:
+    from study.qa.contextual import Features
+
+
+def build_model(settings: Settings, dim: int) -> nn.Module:
+    """The model named, without any transformer below it."""
+    checked, dropout = model_settings(settings), train_settings(settings).dropout
+    if preset := preset_of(settings):
+        return preset.load()(checked, dim, dropout)
+    from study.code import load
+
+    kind, ours = load(settings["model.name"]), {"name", *type(checked).model_fields}
+    arguments = {key: value for key, value in section(settings, "model").items() if key not in ours}
+    arguments |= {"dim": dim, "dropout": dropout}
+    try:
+        inspect.signature(kind).bind(**arguments)
+    except TypeError as error:
+        raise StudyError(
+            f"model.name: cannot call {kind.__name__}({', '.join(arguments)}): {error}"
+        ) from None
+    return kind(**arguments)
+
+
+def whole_model(settings: Settings, dim: int, seed: int, context: Context) -> nn.Module:
+    torch.manual_seed(seed)
+    model = build_model(settings, dim)
+    if encoder := context.inputs.get("encoder"):
+        from study.qa.contextual import keeps_head, load_backbone
+
+        backbone = None if settings["encoder.frozen"] else load_backbone(settings, encoder, context.device)
+        model = OnTransformer(backbone, model, keeps_head(settings, encoder))
+    return model.to(context.device)
+
+
+def task_for(
+    model: nn.Module,
+    inputs: StaticInputs,
+    settings: Settings,
+    context: Context,
+    features: "Features | None",
+    windows: Windows | None,
+) -> Selection | Extraction:
+    shared = model, inputs, settings, context, features
+    if windows is None:
+        return Selection(*shared)
+    return Extraction(*shared, windows=windows, longest=settings["model.span_length"])
+
+
+def build_task(settings: Settings, seed: int, context: Context) -> Selection | Extraction:
+    folder, features = context.inputs["tokens"], None
+    inputs = resident(folder, context.device)
+    if encoder := context.inputs.get("encoder"):
+        from study.qa.contextual import PairInputs, stored_features
+
+        inputs = PairInputs(inputs.tokens, context.device, encoder)
+        if settings["encoder.frozen"]:
+            features = stored_features(settings, encoder, folder, inputs)
+    model = whole_model(settings, inputs.table.shape[1], seed, context)
+    windows = Windows.load(folder) if task_of(settings) == "span" else None
+    return task_for(model, inputs, settings, context, features, windows)

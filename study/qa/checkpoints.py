@@ -1,0 +1,161 @@
+"""Hugging Face checkpoints as encoders: finding one, and preparing the folder that workers load."""
+
+import json
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from study.errors import StudyError
+from study.files import build_once, cache_folder, content_digest, digest, local_copy
+from study.qa.data.sources import lasting_digest
+from study.qa.encoders import WordPieces, conditioned, hub_file
+from study.qa.settings import TableSettings, TransformerSettings
+
+CLASSES = {"selection": "ForSequenceClassification", "span": "ForQuestionAnswering", "": ""}
+SMALL_FILES = ["*config.json", "tokenizer.json", "*tokens*.json", "vocab.*", "merges.txt", "*.model"]
+WEIGHTS = ["model*.safetensors*", "pytorch_model*.bin*"]
+
+
+class Checkpoint(WordPieces):
+    """Its static vectors, by which pools are found, are the checkpoint's word table."""
+
+    Settings = TransformerSettings
+
+    @property
+    def is_local(self) -> bool:
+        return self.name.startswith("/") or "://" in self.name
+
+    def revision(self) -> str:
+        if not self.is_local:
+            return self.commit or hub_file(self.name, "config.json").parent.name
+        if not (local_copy(self.name) / "config.json").is_file():
+            raise StudyError(f"encoder.name: {self.name} is not a model's folder: it has no config.json")
+        return lasting_digest(local_copy(self.name))
+
+    def _source(self) -> Path:
+        if self.is_local:
+            return local_copy(self.name)
+        from huggingface_hub import snapshot_download
+
+        def has(patterns: Sequence[str]) -> bool:
+            return any(any(folder.glob(pattern)) for pattern in patterns)
+
+        folder = hub_file(self.name, "config.json", self.revision()).parent
+        for weights in WEIGHTS:
+            if not (has(WEIGHTS) and has(["tokenizer_config.json"])):
+                wanted = SMALL_FILES + [weights] * (not has(WEIGHTS))
+                snapshot_download(self.name, revision=folder.name, allow_patterns=wanted)
+        return folder
+
+    @cached_property
+    def folder(self) -> Path:
+        def write(draft: Path) -> None:
+            try:
+                _convert(self._source(), draft)
+            except Exception as error:  # each library has errors of its own for a bad or missing file
+                cause = str(error).strip().partition("\n")[0][:300]
+                raise StudyError(f"encoder.name: cannot use {self.name}: {cause}") from None
+
+        key = digest([self.revision(), content_digest(Path(__file__))])
+        return build_once(cache_folder() / "prepared" / f"encoder-{key}", write)
+
+    def check_fits(self, m: int, n: int) -> None:
+        if m + n > (room := facts(self.folder)["room"]):
+            raise StudyError(
+                f"{self.name} reads at most {room} tokens, but model.question_length ({m}) "
+                f"and model.answer_length ({n}) add up to {m + n}"
+            )
+
+    def tokenizer_file(self) -> Path:
+        return self.folder / "tokenizer.json"
+
+    def rows(self, tokens: Sequence[str]) -> list[int]:
+        return rows_of(self.tokenizer, tokens, facts(self.folder)["unknown"])
+
+    def vectors(self, tokens: Sequence[str]) -> np.ndarray:
+        return np.load(self.folder / "table.npy", mmap_mode="r")[self.rows(tokens)]
+
+
+def rows_of(tokenizer: Any, tokens: Sequence[str], unknown: int) -> list[int]:
+    return [unknown if row is None else row for row in map(tokenizer.token_to_id, tokens)]
+
+
+def facts(folder: Path) -> dict[str, Any]:
+    """What `_convert` found out about a checkpoint."""
+    return json.loads((folder / "facts.json").read_text())
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[Any]:
+    """The library, without its progress bars and its tables of unused weights."""
+    import transformers
+
+    logging = transformers.utils.logging
+    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield transformers
+    finally:
+        logging.set_verbosity(level)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+def _convert(source: Path, folder: Path) -> None:
+    """Whatever the checkpoint's formats, leave safetensors, tokenizer.json, the word table and the facts."""
+    import torch
+
+    local = {"local_files_only": True, "trust_remote_code": False}
+    with quiet_transformers() as library:
+        config = library.AutoConfig.from_pretrained(source, **local)
+        tokenizer = library.AutoTokenizer.from_pretrained(source, **local)
+        if len(tokenizer) <= len(tokenizer.all_special_ids):
+            raise ValueError("its tokenizer's files are missing")
+        pair = tokenizer("a", "a", return_token_type_ids=True)
+        if config.is_encoder_decoder or pair.sequence_ids()[0] is not None:
+            raise ValueError("it is not an encoder of text pairs, such as BERT or RoBERTa")
+        built_as = (config.architectures or [""])[0]
+        head = next(task for task, ending in CLASSES.items() if built_as.endswith(ending))
+        head = head if config.num_labels <= 2 else ""  # of three classes, none need mean "right"
+        torch.manual_seed(0)  # for what a checkpoint may lack, such as a pooler
+        network = getattr(library, f"AutoModel{CLASSES[head]}").from_pretrained(source, **local)
+        network.save_pretrained(folder)
+    tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))
+
+    dim = config.hidden_size
+    table = network.get_input_embeddings().weight.detach().float().numpy()
+    table = conditioned(table, table, TableSettings(dim=dim))
+    np.save(folder / "table", np.pad(table, ((0, 0), (0, dim - table.shape[1]))))
+    has_types = getattr(config, "type_vocab_size", 0) > 1
+    template: list[list[int]] = []
+    for id, kind, text in zip(pair["input_ids"], pair["token_type_ids"], pair.sequence_ids(), strict=True):
+        if (entry := [id if text is None else -1 - text, kind * has_types]) not in template or text is None:
+            template.append(entry)
+    positions = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", 512))
+    found = {
+        "head": head,
+        "template": template,
+        "pad": tokenizer.pad_token_id or 0,
+        "unknown": tokenizer.unk_token_id or 0,
+        "room": positions - len(template) + 2,
+    }
+    (folder / "facts.json").write_text(json.dumps(found))
+
+
+@cache
+def native_precision() -> str:
+    """bf16 where this machine's GPU, or without one its CPU, computes it in hardware."""
+    if shutil.which("nvidia-smi"):
+        query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+        answer = subprocess.run(query, capture_output=True, text=True)
+        if not answer.returncode and (versions := answer.stdout.split()):
+            return "bf16" if min(map(float, versions)) >= 8 else "fp32"
+    cpu = Path("/proc/cpuinfo")
+    return "bf16" if cpu.exists() and {"avx512_bf16", "amx_bf16"} & set(cpu.read_text().split()) else "fp32"
