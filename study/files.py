@@ -28,10 +28,11 @@ def digest(value: Any) -> str:
 
 
 def files_under(path: Path) -> list[Path]:
-    """The file itself, or every file below a folder, links followed."""
+    """The file itself, or every file below a folder, links followed, less Python's caches."""
     if not path.is_dir():
         return [path]
-    return sorted(Path(root, name) for root, _, names in os.walk(path, followlinks=True) for name in names)
+    folders = (found for found in os.walk(path, followlinks=True) if not found[0].endswith("__pycache__"))
+    return sorted(file for root, _, names in folders for name in names if (file := Path(root, name)).exists())
 
 
 def stamp(path: Path) -> str:

@@ -76,7 +76,7 @@ def _debug(plan: Plan, run: Run, folder: Path, console: Console) -> tuple[Record
     console.print(f"{run.label}, in this process; nothing is stored")
     task = Task(settings, metric.name, metric.mode, {run.seed: run.id}, prepared)
     workspace = Workspace.of(
-        plan.program, checkpoint_seconds=float("inf"), uses_gpu=plan.spec.resources.gpu != 0
+        plan.program, scratch=folder, checkpoint_seconds=float("inf"), uses_gpu=plan.spec.resources.gpu != 0
     )
     attempt = Attempt(task, Job([task]), workspace, folder, lambda _: None)
     attempt.warm_up()

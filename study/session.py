@@ -53,16 +53,17 @@ class Session:
                     self._write()
                 raise
         tables = self._write()
-        self._write_logs_and_specs()
+        self._write_logs()
+        self._write_specs()
         return tables
 
     def _train(self, address: str | None) -> None:
         plan, ledger = self.plan, self.ledger
         unsearched = [tuner.untuned for tuner in ledger.searches if not tuner.is_over]
-        for configuration in {
-            each.id: each for each in [*(run.configuration for run in ledger.missing), *unsearched]
-        }.values():
-            plan.program.trainable.prepare(configuration.settings)  # bad data shows before Ray starts
+        wanted = [*(run.configuration for run in ledger.missing), *unsearched]
+        for settings in {configuration.id: configuration.settings for configuration in wanted}.values():
+            plan.program.trainable.prepare(settings)  # bad data shows before Ray starts
+        self._write_specs()  # from now on, `study clean` sees the study's folder
         schedule = Schedule(ledger, self.progress)
         try:
             with self.progress, connected(address, math.ceil(plan.spec.resources.cpu)) as is_remote:
@@ -92,19 +93,26 @@ class Session:
             self.ledger.store.write_claim(self.plan.spec.name, claim)
         return tables
 
-    def _write_logs_and_specs(self) -> None:
-        plan, ledger, folder = self.plan, self.ledger, self.folder
-        logs = {f"{record.run_id}.log": record.as_log().encode() for record in self.records}
-        present = folder.listing("logs")
-        folder.remove([f"logs/{name}" for name in present if name not in logs and name.endswith(".log")])
-        folder.write_all(
+    def _write_logs(self) -> None:
+        records, present = (
+            {f"{record.run_id}.log": record for record in self.records},
+            self.folder.listing("logs"),
+        )
+        self.folder.remove(
+            [f"logs/{name}" for name in present if name not in records and name.endswith(".log")]
+        )
+        logs = {name: record.as_log().encode() for name, record in records.items()}
+        self.folder.write_all(
             {
                 f"logs/{name}": log
                 for name, log in logs.items()
-                if present.get(name, {}).get("size") != len(log)
+                if records[name].run_id in self.ledger.trained
+                or present.get(name, {}).get("size") != len(log)
             }
         )
 
+    def _write_specs(self) -> None:
+        plan, ledger, folder = self.plan, self.ledger, self.folder
         home = Path(folder.root).resolve() if folder.is_local else None
         specs = {"spec.yaml": resolved_spec(plan, home)}
         for number, (group, arms) in enumerate(plan.groups.items() if plan.spec.search else []):

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from study import provenance, stats
 from study.engine.ledger import Ledger
 from study.files import digest
 from study.protocol import Mode
+from study.spec.dotted import overlaps
 from study.spec.plan import Arm
 from study.spec.runs import Run
 from study.spec.schema import usual_mode
@@ -77,12 +78,21 @@ class Tabulator:
     def _owns_search(self, arm: Arm) -> bool:
         return not (self.spec.search and self.spec.search.shared) or arm is self.plan.groups[arm.group][0]
 
+    def _reported(self, arms: Sequence[Arm]) -> list[str]:
+        """The metrics of the compared split. The one that picks epochs leads, unless it is given on dev alone."""
+        found = [
+            name
+            for arm in arms
+            for _, record in self.settled[arm]
+            for name in record.scores.get(self.split, {})
+        ]
+        own = [arm.metric.name for arm in arms if arm.metric]
+        return list(dict.fromkeys([*(name for name in own if name in found or not found), *found]))
+
     def _modes(self) -> dict[str, Mode]:
-        own = {arm.metric.name: arm.metric.mode for arm in self.plan.arms if arm.metric}
-        others = dict.fromkeys(
-            name for record in self.records.values() for name in record.scores.get(self.split, {})
-        )
-        return own | {name: self.spec.modes.get(name, usual_mode(name)) for name in others if name not in own}
+        known = self.spec.modes | {arm.metric.name: arm.metric.mode for arm in self.plan.arms if arm.metric}
+        names = [name for arms in self.plan.groups.values() for name in self._reported(arms)]
+        return {name: known.get(name, usual_mode(name)) for name in names}
 
     def _run(self, arm: Arm, run: Run, record: Record) -> Row:
         splits = dict.fromkeys(["dev", self.split])
@@ -118,7 +128,8 @@ class Tabulator:
     def _searched(self, arm: Arm, trial: Record) -> Row:
         """A trial's values, less those that its other values left without effect."""
         settings = arm.resolve(trial.point)
-        return relative({key: settings[key] for key in trial.point if key in settings}, self.folder)
+        used = [key for key in trial.point if any(overlaps(key, known) for known in settings)]
+        return relative({key: settings.get(key, trial.point[key]) for key in used}, self.folder)
 
     def _examples(self) -> pd.DataFrame:
         lists = [
@@ -150,13 +161,11 @@ class Tabulator:
             if run.id in records
         }
         keys = {arm: digest([*self.descriptions[arm].examples.get(self.split, [])]) for arm in arms}
-        for metric in dict.fromkeys([arms[0].metric.name, *self.modes]):
+        for metric in self._reported(arms):
             scores = {
                 arm: self._scores({run.seed: record for run, record in self.settled[arm]}, metric)
                 for arm in arms
             }
-            if metric != arms[0].metric.name and not any(scores.values()):
-                continue
             compared = [stats.Arm(arm.variant, scores[arm], examples=keys[arm]) for arm in arms]
             for name, record in references.items():
                 if found := self._scores({0: record}, metric):

@@ -13,7 +13,7 @@ from pandas.testing import assert_frame_equal
 from rich.console import Console
 
 import study
-from study import code
+from study.code import loading
 from study.engine.runner import WorkerSpent, run_job
 from study.engine.schedule import Schedule
 from study.engine.workspace import Workspace
@@ -32,7 +32,7 @@ def fit(params, seed):
     with open(os.environ.get("TRACE", os.devnull), "a") as trace:
         trace.write(line + "\\n")
     noise = random.Random(repr((seed, sorted(params.items()))))
-    for epoch in range(4):
+    for epoch in range(4):  # a `kind` may be given, and changes only the noise
         time.sleep(params.get("sleep", 0))
         skill = 0.5 + params["width"] / 250 - abs(params.get("lr", 0.1) - 0.1) + 0.01 * (epoch % 3)
         answers = [noise.random() < skill for _ in range(60)]
@@ -119,7 +119,8 @@ class InlineSession(Session):
     def _train(self, address):
         schedule, held, count = Schedule(self.ledger, self.progress), [], 0
         schedule.slots = self.slots
-        workspace = Workspace.of(self.plan.program)
+        schedule.start()
+        workspace = Workspace.of(self.plan.program, scratch=Path(os.environ["STUDY_CACHE"], "scratch"))
         while not (schedule.is_over or schedule.hopeless or count == self.most_jobs):
             while job := schedule.next_job(name := f"{count}.{len(held)}"):
                 held.append((name, job))
@@ -152,4 +153,5 @@ def like_a_new_process():
     finally:
         sys.path[:] = path
         sys.path_importer_cache.clear()
-        code._forget([folder] if folder != ROOT else [])
+        loading.forget([folder] if folder != ROOT else [])
+        loading._unforeseen.clear()

@@ -7,6 +7,7 @@ import os
 import secrets
 import shutil
 import site
+import socket
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -112,14 +113,17 @@ def _joined(address: str, variables: dict[str, str]) -> Iterator[None]:
             f"cannot join {address}: run the study on a node of the cluster, as with `ray exec`, "
             "and give --address auto or host:port"
         )
-    patience = {
-        "RAY_py_gcs_connect_timeout_s": "5",
-        "RAY_gcs_server_request_timeout_seconds": "10",
-        "NUM_REDIS_GET_RETRIES": "2",
-    }
+    if address != "auto":  # Ray would try for minutes
+        host, _, port = address.rpartition(":")
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        except (OSError, ValueError, OverflowError) as error:
+            raise StudyError(
+                f"cannot join Ray at {address}: {error}; give auto, or the head's host:port"
+            ) from None
     options = _quiet(variables, py_modules=[str(PACKAGE)], excludes=["__pycache__"])
     with (
-        environment(FOR_DRIVER | {name: os.environ.get(name, value) for name, value in patience.items()}),
+        environment(FOR_DRIVER),
         _initialised(f"join Ray at {address}", address=address, **options),
     ):
         yield
@@ -130,6 +134,8 @@ def _initialised(purpose: str, **options: Any) -> Iterator[str]:
     """Yields the folder of Ray's own logs."""
     import ray
 
+    # log_to_driver=False still prints a paragraph for every worker that dies. The run's record has it.
+    ray._private.worker._worker_logs_enabled = False
     try:
         try:
             context = ray.init(**options)
@@ -138,6 +144,7 @@ def _initialised(purpose: str, **options: Any) -> Iterator[str]:
         yield context.address_info["session_dir"]
     finally:
         ray.shutdown()
+        ray._private.worker._worker_logs_enabled = True
 
 
 def _quiet(variables: dict[str, str], **runtime: Any) -> dict[str, Any]:

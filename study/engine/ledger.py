@@ -18,6 +18,7 @@ class Ledger:
         self.plan, self.store, self.force = plan, store, force
         self.records: dict[str, Record] = {}  # every settled run but trials, by id
         self.wanted: dict[str, Run] = {}  # every run but trials, by id
+        self.trained: set[str] = set()  # by this invocation
         self.finals: dict[Arm, list[Run]] = {}  # an arm has none until its search is over
         self.tuners: dict[Arm, Tuner] = self._tuners()
         self.cached = sum(len(tuner.trials) for tuner in self.searches)

@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import tempfile
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from study.errors import StudyError
 
 KEPT_BYTES = 256 << 10  # of a log's end
 SECRET_NAME = re.compile(r"SECRET|PASSWORD|(^|_)(TOKEN|KEY|KEY_ID)$")
-_PLUMBING = tuple(str(Path(__file__).parents[1] / name) for name in ("engine", "function.py", "code.py"))
+_PLUMBING = tuple(str(Path(__file__).parents[1] / name) for name in ("engine", "function.py", "code"))
 
 
 def redact(text: str) -> str:
@@ -39,30 +38,37 @@ def without_plumbing(frames: list[traceback.FrameSummary]) -> list[traceback.Fra
     ]
 
 
-@contextmanager
-def captured() -> Iterator[Callable[[], str]]:
-    """Collect all that this process prints, native libraries included. Yields a reader of it."""
+def log_file(scratch: Path, run_id: str, rank: int = 0) -> Path:
+    return scratch / f"{run_id}.{rank}.log"
 
-    def flush() -> None:
-        sys.stdout.flush()
-        sys.stderr.flush()
+
+def tail(log: Path) -> str:
+    if not log.exists():
+        return ""
+    with log.open("rb") as file:
+        start = file.seek(max(0, log.stat().st_size - KEPT_BYTES))
+        return "[earlier output cut]\n" * bool(start) + file.read(KEPT_BYTES).decode(errors="replace")
+
+
+@contextmanager
+def captured(log: Path) -> Iterator[Callable[[], str]]:
+    """Collect all that this process prints, native libraries included. The file outlasts only a crash."""
 
     def read() -> str:
-        flush()
-        start = max(0, os.fstat(file.fileno()).st_size - KEPT_BYTES)
-        return "[earlier output cut]\n" * bool(start) + os.pread(file.fileno(), KEPT_BYTES, start).decode(
-            errors="replace"
-        )
+        sys.stdout.flush()
+        sys.stderr.flush()
+        return tail(log)
 
-    flush()
-    with tempfile.TemporaryFile() as file:
-        originals = {stream: os.dup(stream) for stream in (1, 2)}
-        try:
+    read()
+    originals = {stream: os.dup(stream) for stream in (1, 2)}
+    try:
+        with log.open("ab") as file:
             for stream in originals:
                 os.dup2(file.fileno(), stream)
-            yield read
-        finally:
-            flush()
-            for stream, original in originals.items():
-                os.dup2(original, stream)
-                os.close(original)
+        yield read
+    finally:
+        read()
+        log.unlink(missing_ok=True)
+        for stream, original in originals.items():
+            os.dup2(original, stream)
+            os.close(original)

@@ -38,10 +38,9 @@ class Recorder:
             final=task.final,
             **placement,
         )
-        self.record.device, self.record.workers = (
-            self.context.device.partition(":")[0],
-            self.context.world_size,
-        )
+        self.record.device = self.context.device.partition(":")[0]
+        self.record.workers = self.context.world_size
+        self._gives_test = self._is_closed = False
         self._files = stamp(self.context.checkpoint)
         self.start_clock()
 
@@ -64,20 +63,24 @@ class Recorder:
             for name, value in scores[split].items()
         }
         scores.pop("train", None)
-        record.parameters = result.get("info", {}).get("parameters", record.parameters)
+        if (count := result.get("info", {}).get("parameters")) is not None:
+            record.parameters = int(count)
         record.cases = dict(result.get("case") or record.cases)
+        self._gives_test |= "test" in scores
+        if self._is_closed or ("train" in result and "dev" not in result):
+            raise StudyError(
+                f"give an epoch's scores in one result, with dev; only the last may lack it; {SHAPE}"
+            )
         if "dev" in scores:
             self._add_epoch(
                 scores, {name: mean for name, mean in means.items() if not name.startswith("test_")}
             )
         else:
-            record.scores |= scores
+            record.scores, self._is_closed = record.scores | scores, "test" in result
         for name in ("train_loss", f"dev_{task.metric}", f"test_{task.metric}"):
             if not math.isfinite(means.get(name, 0)):
-                record.status, record.error = (
-                    "diverged",
-                    f"{name} was {means[name]} at epoch {len(record.epochs)}",
-                )
+                record.status = "diverged"
+                record.error = f"{name} was {means[name]} at epoch {len(record.epochs)}"
 
     def checkpoint(self, least_seconds: float) -> bytes:
         """The run so far, if the trainable has just written a checkpoint and one is due."""
@@ -94,6 +97,11 @@ class Recorder:
         record = self.record
         if not record.epochs and not error:
             error = f"the trainable gave no dev score; {SHAPE}"
+        if self._gives_test and "test" not in record.scores and not error:
+            error = (
+                f"the best epoch, {record.best_epoch}, has no test score; give one every epoch, "
+                'or end with {"test": ...} alone, from the best weights'
+            )
         if error and not self.is_over:
             record.status, record.error = "failed", error
         if self.is_over:
@@ -125,7 +133,7 @@ def _scores(split: str, given: Any) -> Scores:
     scores = {}
     for name, value in given.items():
         try:
-            array = np.asarray(value.tolist() if hasattr(value, "tolist") else value, dtype=float).squeeze()
+            array = np.asarray(_plain(value), dtype=float).squeeze()
         except (TypeError, ValueError):
             array = np.empty(0)
         if value is None or array.ndim > 1 or not array.size:
@@ -134,3 +142,14 @@ def _scores(split: str, given: Any) -> Scores:
             )
         scores[str(name)] = array.tolist()
     return scores
+
+
+def _plain(value: Any) -> Any:
+    """Tensors, on any device and with gradients or not, as lists."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return (
+        [item.tolist() if hasattr(item, "tolist") else item for item in value]
+        if isinstance(value, list | tuple)
+        else value
+    )

@@ -2,7 +2,6 @@
 
 import faulthandler
 import os
-import random
 import re
 import sys
 import tempfile
@@ -10,24 +9,22 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from study import code
 from study.engine.jobs import Advanced, Checkpointed, Emit, Finished, Job, Task
-from study.engine.logs import captured, explain, redact, without_plumbing
+from study.engine.logs import captured, explain, log_file, redact, without_plumbing
 from study.engine.recorder import Recorder
+from study.engine.seeding import seed_globals
 from study.engine.workspace import Workspace
-from study.files import content_digest
 from study.protocol import Result
 
 LOST_PEER = re.compile(r"gloo|NCCL|Connection (closed|reset) by peer|Dist(Network|Backend)Error")
 SPOILS_PROCESS = re.compile(r"CUDA error|out of memory|MemoryError|can't allocate memory")
 EXIT_GRACE_SECONDS = 3
-STARTED = time.time()
+IMPORT_SECONDS = 300  # the least that imports may take under a timeout
 
 
 class WorkerSpent(Exception):
@@ -36,7 +33,9 @@ class WorkerSpent(Exception):
 
 def run_job(job: Job, workspace: Workspace, emit: Emit, rank: int = 0, world_size: int = 1) -> None:
     for task in job.tasks:
-        with tempfile.TemporaryDirectory(prefix="study-run-") as folder, captured() as read_log:
+        workspace.scratch.mkdir(mode=0o700, exist_ok=True)
+        log = log_file(workspace.scratch, next(iter(task.run_ids.values())), rank)
+        with tempfile.TemporaryDirectory(dir=workspace.scratch) as folder, captured(log) as read_log:
             Attempt(task, job, workspace, Path(folder), emit, rank, world_size).run_guarded(read_log)
 
 
@@ -93,9 +92,14 @@ class Attempt:
     def run_guarded(self, read_log: Callable[[], str]) -> None:
         """Whatever happens, the driver learns the outcome or sees this worker die."""
         error, limit = "", self.task.timeout and self.task.timeout * len(self.recorders)
+
+        def expire(where: str) -> None:
+            self._finish(where, read_log(), ends_job=True)
+
         try:
-            self.warm_up()
-            with _deadline(limit, lambda where: self._finish(where, read_log(), ends_job=True)):
+            with _deadline(limit and max(limit, IMPORT_SECONDS), expire):
+                self.warm_up()
+            with _deadline(limit, expire):
                 self.run()
         except BaseException as raised:  # sys.exit() included
             error = explain(raised)
@@ -114,11 +118,13 @@ class Attempt:
             yield from self.trainable.fit_together(self.settings, contexts)
             return
         [(seed, context)] = contexts.items()
-        _seed_globals(seed)
+        seed_globals(seed)
         yield from ((seed, result) for result in self.trainable.fit(self.settings, seed, context))
 
     def _finish(self, error: str, log: str, ends_job: bool) -> None:
-        imports = {} if self.workspace.shipment else _unforeseen_imports(self.workspace)
+        home = next(iter(self.workspace.roots), self.workspace.folder)
+        unforeseen = {} if self.workspace.shipment else code.unforeseen_files(home)
+        imports = {os.path.relpath(file, home): then for file, then in unforeseen.items()}
         for recorder in self.recorders.values():
             record, artifacts = recorder.close(error)
             record.log, record.error, record.imports = redact(record.log + log), redact(record.error), imports
@@ -129,23 +135,6 @@ def _device() -> str:
     import torch
 
     return f"cuda:{torch.cuda.current_device()}" if torch.cuda.is_available() else "cpu"
-
-
-def _seed_globals(seed: int) -> None:
-    """A warm worker would otherwise hand one run's random state to the next."""
-    random.seed(seed)
-    np.random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
-
-
-def _unforeseen_imports(workspace: Workspace) -> dict[str, str]:
-    home, found = next(iter(workspace.roots), workspace.folder), {}
-    for file in code.unforeseen_imports():
-        with suppress(OSError):
-            if file.stat().st_mtime < STARTED:  # libraries also import files that they have just generated
-                found[os.path.relpath(file, home)] = content_digest(file)
-    return found
 
 
 @contextmanager

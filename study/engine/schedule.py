@@ -1,15 +1,18 @@
 """Decides what trains next, and what becomes of each result or fault. It knows nothing of Ray."""
 
+import random
 import time
-from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from study.engine.jobs import Advanced, Checkpointed, Event, Finished, Job, Task
 from study.engine.ledger import Ledger
 from study.engine.logs import redact
 from study.engine.progress import Progress
+from study.engine.queueing import RunQueue
 from study.engine.writer import Writer
+from study.errors import StudyError
 from study.spec.runs import Run
 from study.store.records import Record
 
@@ -18,7 +21,6 @@ if TYPE_CHECKING:
 
 DEATHS_ALLOWED = 3  # of a run's worker, with no checkpoint in between
 FAILURES_ALIKE = 5
-JOB_SECONDS = 0.5  # runs much shorter than this share a job, because Tune spends about 20 ms on each
 
 
 class Schedule:
@@ -27,22 +29,27 @@ class Schedule:
         self.program = ledger.plan.program
         self.slots, self.uses_gpu, self.uses_trainer = 1, False, False
         self.hopeless: Record | None = None  # set when the first runs have all failed like this one
-        self._ready: dict[str, deque[Run]] = {}  # by configuration; each takes its turn
-        self._ready_count = 0
+        self._ready = RunQueue()
         self._waiting: dict[str, list[Run]] = defaultdict(list)  # by the id of their first stage
         self._jobs: dict[str, list[list[Run]]] = {}  # each job's unsettled runs, task by task
         self._excused: set[str] = set()
         self._deaths: Counter[str] = Counter()
         self._failures: list[tuple[Run, Record]] | None = None if ledger.cached else []
-        self._seconds: deque[float] = deque(maxlen=20)
         self._searches = {tuner.key: tuner for tuner in ledger.searches if not tuner.is_over}
         self._refreshed: dict[str, float] = defaultdict(time.monotonic)
         self._checkpointed, self._advanced = self.store.checkpointed(), set[str]()
         self._earlier_claim, self._claimed = self.store.read_claim(ledger.plan.spec.name), -1
-        if ledger.force:
-            self._forget_earlier_work()
-        self._claim()
-        self._enqueue(ledger.missing)
+
+    def start(self) -> None:
+        """Once it is clear that the study can run."""
+        if self.ledger.force:
+            self._checkpointed.clear()
+            for tuner in self.ledger.searches:
+                self.writer.submit(self.store.forget, list(self.store.journal(tuner.key)))
+        # In a fixed order, one bad corner of a sweep could stop the study early on every try.
+        missing = self.ledger.missing
+        turns = {run.configuration.id: random.random() for run in missing}
+        self._add(sorted(missing, key=lambda run: turns[run.configuration.id]))
 
     @property
     def is_over(self) -> bool:
@@ -56,8 +63,10 @@ class Schedule:
         return Job([self._task(runs) for runs in batches], in_trainer)
 
     def handle(self, name: str, events: Sequence[Event]) -> None:
-        if any(isinstance(event, Finished) for event in events):
-            self.writer.submit(self.program.check_inputs_unchanged)
+        if finished := [event.record for event in events if isinstance(event, Finished)]:
+            self.writer.submit(self.program.check_inputs_unchanged, time.monotonic())
+            for changed in self.ledger.changed_imports(finished[-1]):
+                raise StudyError(f"{changed} changed while the study was running; run it again")
         runs = {run.id: (run, batch) for batch in self._jobs[name] for run in batch}
         for event in events:
             match event:
@@ -74,8 +83,8 @@ class Schedule:
                     self._excused.update([name] * ends_job)
                     self._settle(run, record, artifacts)
 
-    def end_job(self, name: str, fault: str = "") -> None:
-        """Whatever the job left unsettled goes back in line; what was training when its worker died is blamed."""
+    def end_job(self, name: str, fault: str = "", last_words: Callable[[str], str] = lambda _: "") -> None:
+        """What the job left unsettled goes back in line. What was training when its worker died is blamed."""
         batches = [batch for batch in self._jobs.pop(name) if batch]
         for run in batches[0] if batches and name not in self._excused else []:
             self._deaths[run.id] += 1
@@ -84,8 +93,9 @@ class Schedule:
             if self._deaths[run.id] < DEATHS_ALLOWED:
                 self._enqueue([run])
             else:
-                cause = "it may have run out of memory" + " or hung past train.timeout" * bool(run.timeout)
-                self._fail(run, f"{redact(fault)}\nIts worker died {DEATHS_ALLOWED} times; {cause}".strip())
+                causes = "crashed, run out of memory" + " or hung past train.timeout" * bool(run.timeout)
+                verdict = f"Its worker died {DEATHS_ALLOWED} times; it may have {causes}"
+                self._fail(run, f"{fault}\n{verdict}".strip(), last_words(run.id))
 
     def _next_batches(self) -> list[list[Run]]:
         """An idle search comes first, as final runs wait for it. A busy one comes last: it learns from waiting."""
@@ -108,28 +118,20 @@ class Schedule:
             self._conclude_if_over(tuner)
             return []
         if run.first_stage:
-            self._enqueue([*self.ledger.want([run.first_stage]), run])
+            self._add(self.ledger.want([run.first_stage]))
+            self._enqueue([run])
             return []
         return [[run]]
 
     def _next_runs(self) -> list[list[Run]]:
-        pace = max(self._seconds, default=JOB_SECONDS)
-        count = max(1, min(int(JOB_SECONDS / (pace + 0.002)), self._ready_count // (2 * self.slots)))
-        batches: list[list[Run]] = []
-        while self._ready and len(batches) < count:
-            configuration = next(iter(self._ready))
-            line = self._ready.pop(configuration)
-            together = self.program.trainable.companions(line[0].configuration.settings, self.uses_gpu)
-            if self._deaths[line[0].id]:
-                together = count = 1  # alone, so that a second death has one suspect
-            while line:
-                batches.append([line.popleft() for _ in range(min(together, len(line)))])
-                if not self.uses_trainer:  # the seeds of a configuration share a trainer
-                    break
-            count = 1 if self.uses_trainer else count
-            self._ready |= {configuration: line} if line else {}
-        self._ready_count -= sum(map(len, batches))
-        return batches if pace < JOB_SECONDS else self._without_finished_elsewhere(batches)
+        batches = self._ready.take(self.slots, self._companions, all_seeds=self.uses_trainer)
+        return batches if self._ready.runs_are_short else self._without_finished_elsewhere(batches)
+
+    def _companions(self, run: Run) -> int:
+        """A run that has seen a worker die goes alone, so that the next death has one suspect."""
+        if self._deaths[run.id] or run.first_stage:
+            return 1
+        return self.program.trainable.companions(run.configuration.settings, self.uses_gpu)
 
     def _without_finished_elsewhere(self, batches: list[list[Run]]) -> list[list[Run]]:
         """Another study on the same storage may have done a run since this one began."""
@@ -151,20 +153,17 @@ class Schedule:
             prepared["first_stage"] = self.store.artifacts(first.first_stage.id)
         checkpoints = {run_id: self.store.read_checkpoint(run_id) for run_id in resumed}
         run_ids = {run.seed: run.id for run in runs}
-        return Task(
-            settings,
-            metric.name,
-            metric.mode,
-            run_ids,
-            prepared,
-            checkpoints,
-            not first.search,
-            first.bars,
-            first.timeout,
-        )
+        limits: dict[str, Any] = {"final": not first.search, "bars": first.bars, "timeout": first.timeout}
+        return Task(settings, metric.name, metric.mode, run_ids, prepared, checkpoints, **limits)
+
+    def _add(self, runs: Sequence[Run]) -> None:
+        """Runs that are new to this invocation. Under --force, no old result may later stand among the new."""
+        self._claim()
+        if self.ledger.force:
+            self.writer.submit(self.store.forget, [run.id for run in runs])
+        self._enqueue(runs)
 
     def _enqueue(self, runs: Sequence[Run]) -> None:
-        self._claim()
         for run in runs:
             earlier = self.ledger.records.get(run.first_stage.id) if run.first_stage else None
             if run.first_stage and earlier is None:
@@ -172,16 +171,10 @@ class Schedule:
             elif earlier and earlier.status != "done":
                 self._fail(run, f"its first stage {earlier.status}: {earlier.error}")
             else:
-                line = (
-                    run.id
-                    if run.search or (run.first_stage and not self.uses_trainer)
-                    else run.configuration.id
-                )
-                self._ready.setdefault(line, deque()).append(run)
-                self._ready_count += 1
+                self._ready.add(run)
 
-    def _fail(self, run: Run, error: str) -> None:
-        self._settle(run, Record(run_id=run.id, status="failed", error=error), b"")
+    def _fail(self, run: Run, error: str, log: str = "") -> None:
+        self._settle(run, Record(run_id=run.id, status="failed", error=redact(error), log=redact(log)), b"")
 
     def _settle(self, run: Run, record: Record, artifacts: bytes) -> None:
         failed = record.status == "failed"
@@ -195,7 +188,9 @@ class Schedule:
             self.writer.submit(self.store.remove_checkpoints, [run.id])
         if not run.is_reference:
             self._watch_failures(run, record)
-            self._seconds.extend([record.seconds] * (record.status == "done"))
+        if record.status == "done" and not run.is_reference:
+            self._ready.note_duration(record.seconds)
+        self.ledger.trained.add(run.id)
         self.progress.finish(run, record)
         if run.search:
             self._conclude_if_over(self._searches[run.search])
@@ -212,35 +207,27 @@ class Schedule:
         self._failures.append((run, record))
         kinds = {each.last_error_line if each.status == "failed" else None for _, each in self._failures}
         configurations = {each.configuration.id for each, _ in self._failures}
+        enough = min(FAILURES_ALIKE, len(self.ledger.plan.untuned))
         if len(kinds) > 1 or None in kinds:
             self._failures = None
-        elif len(self._failures) >= FAILURES_ALIKE and len(configurations) >= min(
-            3, len(self.ledger.plan.untuned)
-        ):
+        elif len(self._failures) >= FAILURES_ALIKE and len(configurations) >= enough:
             self.hopeless = record
 
     def _refresh(self, tuner: "Tuner") -> None:
         """Take in the trials that another study has added to the same journal."""
         self._refreshed[tuner.key] = time.monotonic()
         if not self.ledger.force:
-            found = self.ledger.current(self.store.journal(tuner.key, known=tuner.journal))
-            tuner.merge({run_id: record for run_id, record in found.items() if record.status != "failed"})
+            tuner.merge(self.ledger.current(self.store.journal(tuner.key, known=tuner.journal)))
 
     def _conclude_if_over(self, tuner: "Tuner") -> None:
         if tuner.is_over:
             self._refresh(tuner)
             del self._searches[tuner.key]
             self.writer.submit(self.store.remove_checkpoints, self._checkpoints_of(tuner))
-            self._enqueue(self.ledger.conclude(tuner))
+            self._add(self.ledger.conclude(tuner))
 
     def _checkpoints_of(self, tuner: "Tuner") -> list[str]:
         return [run_id for run_id in self._checkpointed if run_id.startswith(f"{tuner.key}-")]
-
-    def _forget_earlier_work(self) -> None:
-        """Under --force. A stored run stays until its replacement is committed."""
-        self._checkpointed.clear()
-        for tuner in self.ledger.searches:
-            self.writer.submit(self.store.remove_trials, list(self.store.journal(tuner.key)))
 
     def _claim(self) -> None:
         """Before a run is committed, so that `study clean` never frees it. The old tables' runs stay claimed."""

@@ -1,6 +1,6 @@
-"""One arm's search: Optuna's ask and tell over a journal in the run store."""
+"""One arm's search: its budget, its journal in the run store, and which trials stop early."""
 
-import itertools
+import json
 import math
 import random
 import time
@@ -10,22 +10,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.trial import TrialState
 
+from study.engine.sampling import Sampler, Trial
 from study.errors import SettingError
 from study.files import digest
 from study.protocol import Settings
+from study.spec.dotted import flatten, overlaps
 from study.spec.plan import Arm
 from study.spec.runs import Configuration, Run
 from study.spec.schema import SEARCH_SEED, Search
 from study.spec.searched import MAX_GRID
-from study.spec.space import Cases, Range, as_written, grid, range_of
+from study.spec.space import Range, as_written, grid, range_of
 from study.store.records import Record
 
-optuna.logging.set_verbosity(optuna.logging.ERROR)
 DEFAULT_TRIALS = 20
+RANDOM_TRIALS = 10  # before TPE has anything to learn from
 REPEATS_BEFORE_RANDOM = 10
 REPEATS_BEFORE_GIVING_UP = 500
 
@@ -34,39 +33,28 @@ class Tuner:
     def __init__(self, arm: Arm, untuned: Configuration, options: Search) -> None:
         self.arm, self.untuned, self.options = arm, untuned, options
         self.metric, self.sign = untuned.metric.name, 1 if untuned.metric.mode == "max" else -1
-        space = {key: as_written(dimension) for key, dimension in arm.space.items()}
-        self.key = digest(
-            [
-                untuned.id,
-                repr(sorted(space.items())),
-                options.sampler,
-                options.pruner,
-                options.grace,
-                options.seed,
-            ]
-        )
+        space = repr(sorted((key, as_written(dimension)) for key, dimension in arm.space.items()))
+        self.key = digest([untuned.id, space, options.sampler, options.pruner, options.grace, options.seed])
         whole = len(self._grid or []) if options.sampler == "grid" else DEFAULT_TRIALS
         self.budget = options.trials or whole
         self.journal: dict[str, Record] = {}
-        self.running: dict[str, tuple[Settings, float, optuna.Trial]] = {}
+        self.running: dict[str, tuple[Settings, float, Trial]] = {}
+        self._sampler = Sampler(arm.space, options.seed)
         self._retries: deque[Settings] = deque()
         self._untold: list[Record] = []
         self._exhausted = False
-        self._asks = itertools.count()
 
     def resume(self, journal: Mapping[str, Record]) -> None:
         """Take in stored trials. Failed ones are tried again."""
-        self._retries.extend(record.point for record in journal.values() if record.status == "failed")
-        self.merge({run_id: record for run_id, record in journal.items() if record.status != "failed"})
+        self._retries.extend(self._restored(r.point) for r in journal.values() if r.status == "failed")
+        self.merge(journal)
 
     def merge(self, journal: Mapping[str, Record]) -> None:
-        new = {
-            run_id: r
-            for run_id, r in journal.items()
-            if run_id not in self.journal and run_id not in self.running
-        }
-        self.journal |= new
-        self._untold += sorted(new.values(), key=lambda record: record.finished)
+        for record in sorted(journal.values(), key=lambda record: record.finished):
+            if record.status != "failed" and not self._knows(record.run_id):
+                record.point = self._restored(record.point)
+                self.journal[record.run_id] = record
+                self._untold.append(record)
 
     @property
     def missing(self) -> int:
@@ -96,86 +84,51 @@ class Tuner:
 
     def ask(self) -> Run | None:
         """A configuration that has not trained, or None once the space is used up."""
+        while self._untold:
+            record = self._untold.pop(0)
+            self._teach(self._sampler.adopt(record.point), record)
         for point, trial in self._candidates():
             if run := self._new_run(point):
-                self.running[run.id] = (point, time.time(), trial or self._enqueued(point))
+                self.running[run.id] = (point, time.time(), trial or self._sampler.adopt(point))
                 return run
             if trial:
-                self._study.tell(trial, state=TrialState.FAIL)
+                self._sampler.withdraw(trial)
         self._exhausted = True
         return None
 
     def notice_exhaustion(self) -> None:
         """So that a finished search over a small space is known to be finished without asking."""
-        if (
-            self.missing
-            and self.journal
-            and self._grid is not None
-            and not any(map(self._new_run, self._grid))
-        ):
-            self._exhausted = True
+        if self.missing and self.journal and self._grid:
+            self._exhausted = not any(map(self._new_run, self._grid))
 
     def tell(self, record: Record) -> None:
         record.point, record.asked, trial = self.running.pop(record.run_id)
         record.finished = time.time()
         self.journal[record.run_id] = record
-        state, value, steps = self._outcome(record)
-        for step, reached in steps.items():
-            trial.report(reached, step)
-        self._study.tell(trial, value, state)
+        self._teach(trial, record)
 
     def importance(self) -> dict[str, float]:
-        """PED-ANOVA over each setting's place in its range, so that dependent ranges compare."""
-        scored = [record for record in self.trials if not math.isnan(self.value(record))]
-        if len(scored) < 8 or len(self.arm.space) < 2 or len(set(map(self.value, scored))) < 2:
-            return {}
-        study = optuna.create_study(direction="maximize")
-        for record in scored:
-            places = {key: _place(values, record.point[key]) for key, _, values in self._ranges(record.point)}
-            params, kinds = {k: v[0] for k, v in places.items()}, {k: v[1] for k, v in places.items()}
-            study.add_trial(
-                optuna.create_trial(params=params, distributions=kinds, value=self.sign * self.value(record))
-            )
-        return {key: float(share) for key, share in optuna.importance.get_param_importances(study).items()}
+        scored = [(record.point, self.sign * self.value(record)) for record in self.trials]
+        return self._sampler.importance([pair for pair in scored if not math.isnan(pair[1])])
 
-    def _candidates(self) -> Iterator[tuple[Settings, optuna.Trial | None]]:
-        for record in self._untold:
-            state, value, steps = self._outcome(record)
-            params, kinds = self._encode(record.point)
-            self._study.add_trial(
-                optuna.create_trial(
-                    state=state, value=value, params=params, distributions=kinds, intermediate_values=steps
-                )
-            )
-        self._untold.clear()
+    def _teach(self, trial: Trial, record: Record) -> None:
+        self._sampler.tell(trial, self.sign * self.value(record), len(record.epochs), record.status == "done")
+
+    def _knows(self, run_id: str) -> bool:
+        return run_id in self.journal or run_id in self.running
+
+    def _candidates(self) -> Iterator[tuple[Settings, Trial | None]]:
         if self._own_point is not None:
             yield self._own_point, None
         while self._retries:
             yield self._retries.popleft(), None
+        if self.options.sampler == "tpe" and len(self.journal) >= RANDOM_TRIALS:
+            yield from (self._sampler.propose(learned=True) for _ in range(REPEATS_BEFORE_RANDOM))
         if self.options.sampler != "grid":
             # A resumed search replays its first draws, which are all in the journal.
-            patience = REPEATS_BEFORE_RANDOM + len(self.journal) * (self.options.sampler == "random")
-            yield from (self._sample(self.options.sampler) for _ in range(patience))
-        if self._grid is None:
-            yield from (self._sample("random") for _ in range(REPEATS_BEFORE_GIVING_UP + len(self.journal)))
+            patience = len(self.journal) + (REPEATS_BEFORE_RANDOM if self._grid else REPEATS_BEFORE_GIVING_UP)
+            yield from (self._sampler.propose(learned=False) for _ in range(patience))
         yield from ((point, None) for point in self._unvisited)
-
-    def _sample(self, sampler: str) -> tuple[Settings, optuna.Trial]:
-        # The nth draw has the same seed for every variant, so that none is luckier than another.
-        seed = int(digest([self.options.seed, next(self._asks)]), 16) % 2**32
-        samplers = optuna.samplers
-        self._study.sampler = (
-            samplers.TPESampler(seed=seed) if sampler == "tpe" else samplers.RandomSampler(seed)
-        )
-        trial, point = self._study.ask(), Settings()
-        for key, name, values in self._ranges(point):
-            point[key] = _suggest(trial, name, values)
-        return point, trial
-
-    def _enqueued(self, point: Settings) -> optuna.Trial:
-        params, kinds = self._encode(point)
-        self._study.enqueue_trial(params)
-        return self._study.ask(kinds)
 
     def _new_run(self, point: Settings) -> Run | None:
         try:
@@ -184,7 +137,7 @@ class Tuner:
             return None
         label = f"{self.arm.label}, trial {len(self.journal) + len(self.running)}"
         run = Run(configuration, SEARCH_SEED, label, self.arm.timeout, search=self.key)
-        if run.id in self.journal or run.id in self.running:
+        if self._knows(run.id):
             return None
         return Run(configuration, SEARCH_SEED, label, self.arm.timeout, search=self.key, bars=self._bars())
 
@@ -205,29 +158,14 @@ class Tuner:
             epoch = epoch * 3 if is_asha else epoch + 1
         return bars
 
-    def _outcome(self, record: Record) -> tuple[TrialState, float | None, dict[int, float]]:
-        """TPE ranks a pruned trial with no score last, and so steers away from what fails or diverges."""
-        value = self.sign * self.value(record)
-        if record.status == "done":
-            return TrialState.COMPLETE, value, {}
-        return TrialState.PRUNED, None, {} if math.isnan(value) else {len(record.epochs): value}
-
-    def _ranges(self, point: Settings) -> Iterator[tuple[str, str, Range]]:
-        """Each key with its name for Optuna, where a dependent range is one parameter for each case."""
+    def _restored(self, stored: Settings) -> Settings:
+        """The journal is JSON, in which a choice such as {0: 1.5} has text for keys."""
+        point = dict(stored)
         for key, dimension in self.arm.space.items():
-            name = f"{key}@{point[dimension.by]}" if isinstance(dimension, Cases) else key
-            yield key, name, range_of(key, dimension, point)
-
-    def _encode(self, point: Settings) -> tuple[dict[str, Any], dict[str, BaseDistribution]]:
-        ranges = list(self._ranges(point))
-        params = {
-            name: r.values.index(point[key]) if r.kind == "choice" else point[key] for key, name, r in ranges
-        }
-        return params, {name: _distribution(values) for _, name, values in ranges}
-
-    @cached_property
-    def _study(self) -> optuna.Study:
-        return optuna.create_study(direction="maximize")
+            if isinstance(stored[key], dict | list):
+                choices = range_of(key, dimension, point).values
+                point[key] = next(each for each in choices if json.loads(json.dumps(each)) == stored[key])
+        return point
 
     @cached_property
     def _grid(self) -> list[Settings] | None:
@@ -241,43 +179,19 @@ class Tuner:
 
     @cached_property
     def _own_point(self) -> Settings | None:
-        """The spec's own settings. One that lies outside its range gives way to the nearest value inside."""
-        point: Settings = {}
-        for key, _, values in self._ranges(point):
-            if key not in self.untuned.settings:
-                point[key] = values.values[0]
-            elif (own := self.untuned.settings[key]) in values:
-                point[key] = values.values[values.values.index(own)] if values.kind == "choice" else own
-            elif values.kind != "choice" and isinstance(own, int | float):
-                point[key] = min(values.values, key=lambda end: abs(end - own))
-            else:
-                point[key] = values.values[0]
-        return point if any(self.untuned.settings.get(key, math.nan) == point[key] for key in point) else None
+        """The spec's own settings, as far as they lie in the space."""
+        own, point = self.untuned.settings, Settings()
+        for key, dimension in self.arm.space.items():
+            point[key] = _nearest(key, range_of(key, dimension, point), own)
+        return point if any(overlaps(key, known) for key in point for known in own) else None
 
 
-def _distribution(values: Range) -> BaseDistribution:
-    """Choices go by position, because Optuna's must be scalars."""
+def _nearest(key: str, values: Range, own: Settings) -> Any:
     if values.kind == "choice":
-        return CategoricalDistribution(range(len(values.values)))
-    low, high = values.values
-    return (
-        IntDistribution(low, high)
-        if values.kind == "int"
-        else FloatDistribution(low, high, log=values.kind == "log")
-    )
-
-
-def _suggest(trial: optuna.Trial, name: str, values: Range) -> Any:
-    if values.kind == "choice":
-        return values.values[trial.suggest_categorical(name, range(len(values.values)))]
-    low, high = values.values
-    if values.kind == "int":
-        return trial.suggest_int(name, low, high)
-    return min(max(float(f"{trial.suggest_float(name, low, high, log=values.kind == 'log'):.4g}"), low), high)
-
-
-def _place(values: Range, value: Any) -> tuple[float, BaseDistribution]:
-    if values.kind == "choice":
-        return values.values.index(value), _distribution(values)
-    low, high, value = np.log([*values.values, value]) if values.kind == "log" else (*values.values, value)
-    return float((value - low) / (high - low)), FloatDistribution(0, 1)
+        return next(
+            (each for each in values if flatten({key: each}).items() <= own.items()), values.values[0]
+        )
+    if own.get(key) in values:
+        return own[key]
+    is_number = isinstance(own.get(key), int | float)
+    return min(values.values, key=lambda end: abs(end - own[key])) if is_number else values.values[0]

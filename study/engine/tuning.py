@@ -15,6 +15,7 @@ from ray.tune.search import Searcher
 
 from study.engine import cluster
 from study.engine.jobs import Job
+from study.engine.logs import log_file, tail
 from study.engine.schedule import Schedule
 from study.engine.worker import Worker
 from study.engine.workspace import Shipment, Workspace
@@ -35,20 +36,25 @@ def run_schedule(schedule: Schedule, is_remote: bool, on_tick: Callable[[], None
     placement = cluster.place(resources, cluster.nodes(is_remote))
     schedule.uses_gpu, schedule.uses_trainer = placement.gpu > 0, placement.in_trainer
     schedule.slots = schedule.progress.slots = placement.slots
-    put = ray.put if is_remote else None
-    options = {"checkpoint_seconds": resources.checkpoint_seconds, "uses_gpu": placement.gpu > 0}
-    workspace = Workspace.of(schedule.program, put, **options)
     # A trial that only drives a trainer takes no core from it, and stays on the node that is never reclaimed.
     bundle = HEAD_ONLY if placement.in_trainer else {"CPU": placement.cpu, "GPU": placement.gpu}
     dispatcher = _Dispatcher(schedule, is_remote)
     for name in ("ray", "ray.tune", "ray.air"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory(prefix="study-tune-") as scratch, contextlib.suppress(_Hopeless):
+        workspace = Workspace.of(
+            schedule.program,
+            ray.put if is_remote else None,
+            scratch=Path(scratch),
+            checkpoint_seconds=resources.checkpoint_seconds,
+            uses_gpu=placement.gpu > 0,
+        )
+        schedule.start()
         tune.run(
             tune.with_parameters(Worker, workspace=workspace, placement=placement),
             resources_per_trial=tune.PlacementGroupFactory([bundle]),
             search_alg=dispatcher,
-            callbacks=[_Collector(dispatcher, on_tick)],
+            callbacks=[_Collector(dispatcher, workspace.scratch, on_tick)],
             num_samples=-1,
             reuse_actors=True,
             raise_on_failed_trial=False,
@@ -83,8 +89,11 @@ class _Dispatcher(Searcher):
 class _Collector(tune.Callback):
     """Acts between Tune's steps, where an error of ours is not wrapped in one of Tune's."""
 
-    def __init__(self, dispatcher: _Dispatcher, on_tick: Callable[[], None]) -> None:
+    def __init__(self, dispatcher: _Dispatcher, scratch: Path, on_tick: Callable[[], None]) -> None:
         self.dispatcher, self.schedule, self.on_tick = dispatcher, dispatcher.schedule, on_tick
+        self._last_words = lambda run_id: tail(
+            log_file(scratch, run_id)
+        )  # where the worker was on this machine
         self._pending: list[Callable[[], None]] = []
         self._faults: dict[str, str] = {}
         self._counted = time.monotonic()
@@ -103,8 +112,8 @@ class _Collector(tune.Callback):
 
     def on_trial_error(self, trial: Any, **_: Any) -> None:
         self.dispatcher.jobs.pop(trial.trial_id, None)
-        fault = self._faults.pop(trial.trial_id, None) or str(trial.get_error())
-        self._pending.append(partial(self.schedule.end_job, trial.trial_id, fault))
+        fault = self._faults.pop(trial.trial_id, None) or tail(Path(trial.error_file)).partition("\n")[2]
+        self._pending.append(partial(self.schedule.end_job, trial.trial_id, fault.strip(), self._last_words))
 
     def on_step_end(self, **_: Any) -> None:
         while self._pending:

@@ -54,6 +54,7 @@ class Workspace:
     sources: Mapping[str, bytes]
     roots: Sequence[Path]
     inputs: Mapping[str, Path]
+    scratch: Path  # for runs in progress; the driver removes its own, whatever became of the workers
     folder: Path = field(default_factory=Path.cwd)
     shipment: Shipment | None = None
     checkpoint_seconds: float = 0
@@ -92,7 +93,9 @@ class Workspace:
         sys.path[:0] = [
             root for root in map(str, map(self.local, self.roots)) if root not in sys.path[: len(self.roots)]
         ]
+        sys.argv = sys.argv[:1]
         code.pin(self.sources)
+        code.watch_execution()
         return trainable_of(self._local_entry(self.entry), self.is_function)
 
     def local(self, path: Path | str) -> Path:

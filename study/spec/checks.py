@@ -1,21 +1,24 @@
 """Mistakes that no single setting shows: keys in the wrong place, and overrides that nothing would see."""
 
+import re
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from itertools import product
 from typing import TYPE_CHECKING
 
 from study.errors import StudyError, suggest
+from study.function import Function
 from study.protocol import Layer
 from study.spec.dotted import overlaps
 from study.spec.reader import COMMAND_LINE, SECTIONS, Document
+from study.spec.runs import Program
 
 if TYPE_CHECKING:
     from study.spec.plan import Arm
 
 
 def check_keys(
-    document: Document, groups: Collection[Layer], variants: Collection[Layer], is_function: bool
+    document: Document, groups: Collection[Layer], variants: Collection[Layer], program: Program
 ) -> None:
     spec = document.spec
     searched = Layer(dict(spec.search.space if spec.search else {}), origin=document.source("search").origin)
@@ -42,25 +45,24 @@ def check_keys(
                 raise StudyError(
                     f"{variant.origin}: {key}: is also set by {group.origin}; keep it in one of them"
                 )
-    if is_function:
-        *files, typed = document.layers
-        everywhere = [searched, *variants] if spec.sweep else [searched]
-        _check_declared(files, [typed, *groups, *variants, searched], everywhere)
+    if isinstance(program.trainable, Function):
+        _check_known(document, [document.layers[-1], *groups, *variants, searched], program)
 
 
-def _check_declared(files: Sequence[Layer], changes: Sequence[Layer], everywhere: Sequence[Layer]) -> None:
+def _check_known(document: Document, changes: Sequence[Layer], program: Program) -> None:
     """A function would ignore a misspelt parameter, and its variant would pass for one without effect."""
-    declared = {"train.timeout", "metric", *(key for layer in files for key in layer.values)}
-    exempt = {id(layer) for layer in everywhere}  # every run gets these, so they need no default
-    for layer in changes:
+    declared = {key for layer in document.layers[:-1] for key in layer.values if key.startswith("params.")}
+    sources = b"\n".join(program.code[program.entry].sources.values()).decode(errors="replace")
+    named = set(re.findall(r"[\w-]+", sources))
+    for layer in changes if declared else []:
         for key in layer.values:
-            if any(overlaps(key, known) for known in declared):
+            if not key.startswith("params.") or any(overlaps(key, known) for known in declared):
                 continue
-            if id(layer) not in exempt or get_close_matches(key, declared, cutoff=0.9):
-                params = [known for known in declared if known.startswith("params.")]
-                fix = f"{suggest(key, params)} " if params else ""
+            is_swept = key in document.spec.sweep and not get_close_matches(key, declared, cutoff=0.9)
+            if not is_swept and key.rpartition(".")[2] not in named:
                 raise StudyError(
-                    f"{layer.origin}: {key}: is not under `params`; {fix}(a new one needs a default there)"
+                    f"{layer.origin}: {key}: is neither under `params` nor named in the code; "
+                    f"{suggest(key, declared)} (or give it a default under `params`)"
                 )
 
 

@@ -1,6 +1,7 @@
 """Nested settings as flat dotted names, and back."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any
 
 from study.errors import SettingError
@@ -13,6 +14,8 @@ def flatten(nested: Mapping[Any, Any], prefix: str = "") -> Settings:
     for key, value in nested.items():
         name = f"{prefix}{key}"
         is_section = isinstance(value, dict) and value and all(isinstance(inner, str) for inner in value)
+        if is_section and name.startswith("params.") and any("." in inner for inner in value):
+            is_section = False  # the function's own keys, such as layer names
         for inner, leaf in (flatten(value, f"{name}.") if is_section else {name: value}).items():
             if inner in flat:
                 raise SettingError(inner, "is given twice; keep one")
@@ -37,6 +40,13 @@ def overlaps(one: str, other: str) -> bool:
 
 
 def override(base: Settings, changes: Settings) -> Settings:
+    """A change replaces what lies inside it, and a plain value that it lies inside."""
+    if changes.keys() <= base.keys():
+        return base | changes
+    for key in changes:
+        for outer in accumulate(key.split(".")[:-1], "{}.{}".format):
+            if outer in changes or (isinstance(base.get(outer), dict) and base[outer]):
+                raise SettingError(key, f"lies inside {outer}, which is one value; set that as a whole")
     kept = {
         old: value
         for old, value in base.items()

@@ -12,9 +12,9 @@ from pydantic import ValidationError
 
 from study.code import BUILT_IN
 from study.errors import SettingError, StudyError, suggest
-from study.function import Function
 from study.protocol import Entry, Layer, Location, Settings
 from study.spec.checks import check_keys, check_overrides_matter
+from study.spec.dotted import flatten
 from study.spec.reader import Document, blame, read, settings_of
 from study.spec.runs import Configuration, Program, Run
 from study.spec.schema import MAX_RUNS, Metric, Spec
@@ -47,7 +47,7 @@ class Arm:
         """Raises `SettingError`. A tuned name comes last, so that what the named thing lacks is dropped."""
         names = {key: value for key, value in (tuned or {}).items() if key.endswith(".name")}
         others = {key: value for key, value in (tuned or {}).items() if key not in names}
-        searched = [Layer(values, self.space_folder) for values in (others, names) if values]
+        searched = [Layer(flatten(values), self.space_folder) for values in (others, names) if values]
         return self.program.trainable.resolve([*self.base, *searched, *self.own])
 
     def configure(self, tuned: Settings | None = None) -> Configuration:
@@ -81,7 +81,7 @@ def load_plan(
     document = read(spec, overrides)
     program = _program(document)
     groups, variants = _labelled(document, "across", "group") or {"": Layer({})}, _variants(document)
-    check_keys(document, groups.values(), variants.values(), isinstance(program.trainable, Function))
+    check_keys(document, groups.values(), variants.values(), program)
     arms, settings = [], []
     for (group, column), (variant, row) in product(groups.items(), variants.items()):
         arm, resolved = _arm(document, program, group, column, variant, row)
@@ -176,6 +176,8 @@ def _metric(document: Document, column: Layer, known: Sequence[str]) -> Metric:
     own = {key.partition(".")[2] or "name": v for key, v in column.values.items() if key.startswith("metric")}
     if not (own or document.spec.metric or known):
         raise SettingError("metric", "is required: name the dev metric that picks the best epoch")
+    if own.get("name") in document.spec.modes:
+        own.setdefault("mode", document.spec.modes[own["name"]])
     try:
         metric = Metric.model_validate(own or document.spec.metric or known[0])
     except ValidationError:

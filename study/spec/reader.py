@@ -49,10 +49,10 @@ _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.cons
 
 def read(spec: str | Path | Mapping[str, Any], overrides: Sequence[str] | Mapping[str, Any] = ()) -> Document:
     if isinstance(spec, Mapping):
-        name, written = "study", list(_extended(Layer(dict(spec), origin="the spec"), []))
+        name, written = "study", list(_extended(Layer(_plain(spec), origin="the spec"), []))
     else:
         name, written = Path(spec).stem, list(_extended(_read_file(Path(spec).expanduser()), []))
-    typed = dict(overrides) if isinstance(overrides, Mapping) else _parse_overrides(overrides)
+    typed = _plain(overrides) if isinstance(overrides, Mapping) else _parse_overrides(overrides)
     keys: dict[str, Any] = {"name": name}
     layers, sources = [], {"": written[-1]}
     for layer in [*written, Layer(typed, origin=COMMAND_LINE)]:
@@ -84,6 +84,18 @@ def blame(origin: str) -> Iterator[None]:
         yield
     except SettingError as error:
         raise StudyError(f"{origin}: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    """What Python callers give, as YAML would have it."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(_plain, value))
+    if not isinstance(value, str | int | float | Path | None):
+        raise StudyError(f"the spec: values must be numbers, text, lists or mappings; got {value!r}")
+    return str(value) if isinstance(value, Path) else value
 
 
 def _section(key: Any) -> str:

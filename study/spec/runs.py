@@ -1,6 +1,7 @@
 """Runs and their ids: a hash of everything that can change a result, and of nothing else."""
 
 import json
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -75,6 +76,7 @@ class Program:
             if not path.exists():
                 raise StudyError(f"inputs: {name}: {path} does not exist")
         self._stamps = {path: stamp(path) for path in self.inputs.values()}
+        self._checked = 0.0
         self._key = {
             "torch's version": metadata.version("torch").partition("+")[0],
             "the trainable": Path(entry).name,
@@ -102,7 +104,11 @@ class Program:
             return digest([Path(value).name, self._code_key(value)])
         return "a file" if isinstance(value, Location) else json.dumps(value)
 
-    def check_inputs_unchanged(self) -> None:
+    def check_inputs_unchanged(self, until: float) -> None:
+        """One look, which may be slow, vouches for every run that had finished before it."""
+        if until < self._checked:
+            return
+        self._checked = time.monotonic()
         for path, before in self._stamps.items():
             if not path.exists() or stamp(path) != before:
                 raise StudyError(f"{path} changed while the study was running; run it again")

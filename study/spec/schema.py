@@ -10,7 +10,8 @@ from study.protocol import Mode
 MAX_RUNS = 200_000
 SEARCH_SEED = 1_000_003  # every trial trains on it, and no final run may
 LOWER_IS_BETTER = re.compile(
-    r"(^|[^a-z])(loss|err|error|perplexity|ppl|r?mse|mae|mape|nll|wer|cer|ece|fid|latency|seconds|regret)($|[^a-z])"
+    r"(loss|error|entropy|perplexity|brier|latency|seconds|regret|distance|deviance)(e?s)?($|[^a-z])"
+    r"|(^|[^a-z])(err|ppl|r?msl?e|s?mape|mae|nll|xent|kld?|bp[bcd]|wer|cer|ece|fid|crps|cost|time)($|[^a-z])"
 )
 
 
@@ -28,7 +29,7 @@ class Section(BaseModel):
 
 
 def usual_mode(metric: str) -> Mode:
-    return "min" if LOWER_IS_BETTER.search(metric.lower()) else "max"
+    return "min" if LOWER_IS_BETTER.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", metric).lower()) else "max"
 
 
 class Metric(Section):
@@ -110,9 +111,7 @@ class Spec(Section):
     metric: Metric | None = Field(
         None, description="Picks the best epoch and trial, on dev. A name, or a mapping."
     )
-    modes: dict[str, Mode] = Field(
-        {}, description="The direction of other metrics, where their names mislead."
-    )
+    modes: dict[str, Mode] = Field({}, description="`min` or `max` by metric, where a name misleads.")
     split: Literal["dev", "test"] = Field(
         "test", description="`dev` compares on dev and shows no test score."
     )
@@ -172,6 +171,15 @@ class Spec(Section):
         if "://" in reports:
             raise ValueError("must be a local folder; `study report` rebuilds a report from remote storage")
         return reports
+
+    @model_validator(mode="before")
+    @classmethod
+    def _metric_follows_modes(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        metric, modes = keys.get("metric"), keys.get("modes")
+        metric = {"name": metric} if isinstance(metric, str) else metric
+        if isinstance(metric, dict) and isinstance(modes, dict) and str(metric.get("name")) in modes:
+            return keys | {"metric": {"mode": modes[metric["name"]], **metric}}
+        return keys
 
     @model_validator(mode="after")
     def _one_kind_of_variant(self) -> Self:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import TYPE_CHECKING
 
 from study.errors import SettingError, StudyError
 from study.protocol import Settings
+from study.spec.dotted import overlaps
 from study.spec.reader import NAMED, Document, blame
 from study.spec.space import Cases, Range, Space, grid, parse_space, range_of
 
@@ -26,6 +28,11 @@ def narrow_spaces(document: Document, arms: Sequence["Arm"]) -> list["Arm"]:
         refusals: dict[str, SettingError] = {}
         arms = [replace(arm, space_folder=source.folder) for arm in arms]
         arms = [replace(arm, space=_narrow(arm, space, refusals)) for arm in arms]
+        for arm, (key, dimension) in product(arms if search.shared else [], space.items()):
+            if isinstance(dimension, Cases) and key in arm.space and dimension.by in arm.own[-1].values:
+                raise SettingError(
+                    key, f"cannot be shared with {arm.label}, which sets {dimension.by}; set both there"
+                )
         for key in space:
             if not any(key in arm.space for arm in arms):
                 raise refusals.get(
@@ -72,7 +79,8 @@ def _has_effect(arm: "Arm", key: str, dimension: Range | Cases, switch: Settings
         points = [{dimension.by: case, key: end} for case, r in dimension.ranges.items() for end in r.values]
     else:
         points = [{key: value} for value in dimension.values]
-    effective = [settings for point in points if key in (settings := arm.resolve(switch | point))]
+    resolved = [arm.resolve(switch | point) for point in points]
+    effective = [settings for settings in resolved if any(overlaps(key, known) for known in settings)]
     for settings in effective:
         assert arm.metric
         arm.program.configure(settings, arm.metric)  # finds a missing file or bad code now, not mid-search

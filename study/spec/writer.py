@@ -3,14 +3,13 @@
 import io
 import os
 from collections.abc import Mapping, Sequence
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
 from study.protocol import Entry, Location, Settings
-from study.spec.dotted import nest, override
+from study.spec.dotted import nest
 from study.spec.plan import TIMEOUT, Arm, Plan
 
 
@@ -36,7 +35,7 @@ def overrides(plan: Plan, arm: Arm, level: int = -1) -> Settings:
 
 def resolved_spec(plan: Plan, folder: Path | None) -> str:
     """One file, with the defaults that all arms share spelt out, unless tuning may move them."""
-    written: Settings = reduce(override, (layer.values for layer in plan.arms[0].base), {})
+    written = {key: value for layer in plan.arms[0].base for key, value in layer.values.items()}
     base = {} if plan.spec.search else _shared([each.settings for each in plan.untuned.values()])
     for key, value in written.items():
         users = [
@@ -44,7 +43,7 @@ def resolved_spec(plan: Plan, folder: Path | None) -> str:
             for arm, each in plan.untuned.items()
             if key in each.settings and not arm.sets(key)
         ]
-        if users or key.endswith(".name"):
+        if users or (key.endswith(".name") and not plan.spec.trainable):
             base[key] = users[0] if users else value
     baselines = {group: arms[0] for group, arms in plan.groups.items() if group}
     labelled = {

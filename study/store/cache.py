@@ -73,8 +73,12 @@ class RunStore:
     def remove_checkpoints(self, run_ids: Iterable[str]) -> None:
         self.folder.remove([f"checkpoints/{run_id}.zip" for run_id in run_ids])
 
-    def remove_trials(self, run_ids: Iterable[str]) -> None:
-        self.folder.remove([_record_name(run_id) for run_id in run_ids])
+    def forget(self, run_ids: Sequence[str]) -> None:
+        records = self.read(run_ids)
+        self.folder.remove([_record_name(run_id) for run_id in records])
+        self.folder.remove(
+            [f"artifacts/{record.artifacts}" for record in records.values() if record.artifacts]
+        )
 
     def read_claim(self, study: str) -> Claim:
         return Claim.model_validate_json(self.folder.read(f"studies/{study}.json") or "{}")

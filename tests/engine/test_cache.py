@@ -41,16 +41,16 @@ def test_labels_placement_and_location_are_no_part_of_a_run(project, monkeypatch
         ("import pack.outer", "pack/inner.py"),
         ("__import__('hel' + 'per')", "helper.py"),
         ("import sys; sys.path.append('lib'); import hidden", "lib/hidden.py"),
+        ("import runpy; runpy.run_path('lib/hidden.py')", "lib/hidden.py"),
         ("", "data.txt"),
     ],
 )
-def test_a_change_to_code_or_inputs_retrains_and_is_named(imports, file, capsys, monkeypatch):
+def test_a_change_to_code_or_inputs_retrains_and_is_named(imports, file, capsys):
     for name in ("helper.py", "pack/inner.py", "lib/hidden.py", "data.txt"):
         write(name, "VALUE = 1")
     write("pack/outer.py", "from . import inner")
     write("job.py", JOB + imports)
     write("study.yaml", SPEC + "inputs: [data.txt]")
-    monkeypatch.setattr("study.engine.runner.STARTED", float("inf"))
     assert [trained(), trained()] == [4, 0]
     write(file, "VALUE = 2")
     assert main(["run", "study.yaml", "--dry-run"]) == 0
@@ -149,3 +149,26 @@ def test_the_resolved_spec_is_the_same_study():
     trained("params.lr=0.3", "inputs=[data.txt]", "across={a: {}, b: {params.sleep: 1e-6}}")
     again = inline(spec="results/study/spec.yaml")
     assert (again.progress.done, again.ledger.cached) == (0, 8)
+
+
+def test_editing_a_module_that_no_snapshot_holds_stops_the_study():
+    write("lib/net.py", "SCORE = 1")
+    body = "open('lib/net.py', 'w').write('SCORE = 22'); return {'dev': {'accuracy': net.SCORE}}"
+    write("job.py", f"import sys\nsys.path.append('lib')\nimport net\ndef fit(params, seed):\n    {body}")
+    with pytest.raises(study.StudyError, match=r"net\.py changed while the study was running"):
+        inline()
+    assert not stored()
+
+
+def test_an_interrupted_force_leaves_no_old_result_among_the_new():
+    trained()
+    assert trained(force=True, most_jobs=1) == 1
+    assert trained() == 3
+
+
+def test_caches_and_broken_links_in_an_input_folder_do_not_count():
+    write("nets/a.py", "")
+    trained("inputs=[nets]")
+    write("nets/__pycache__/a.pyc", "")
+    Path("nets/latest").symlink_to("nowhere")
+    assert trained("inputs=[nets]") == 0

@@ -51,7 +51,9 @@ def test_the_demo_runs_on_loopback_alone_and_a_second_run_needs_no_ray(project):
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
-@pytest.mark.parametrize("override", ["sedes=3", "storage=job.py/results", "inputs=[absent]"])
+@pytest.mark.parametrize(
+    "override", ["sedes=3", "storage=job.py/results", "inputs=[absent]", "--address=127.0.0.1:1"]
+)
 def test_bad_input_exits_2_with_one_line(override):
     done = command("study.yaml", override)
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)

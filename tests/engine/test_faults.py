@@ -76,6 +76,7 @@ from pathlib import Path
 def faulty(params, seed, context):
     fault, done = params["fault"], int((context.resume / "epoch").read_text()) if context.resume else 0
     if fault == "memory":
+        print("last words", flush=True)
         os.kill(os.getpid(), signal.SIGKILL)  # as the kernel does
     if fault == "hang":
         time.sleep(600)
@@ -107,6 +108,8 @@ def test_a_killed_worker_resumes_and_a_hung_or_greedy_run_fails_alone():
     assert done.returncode == 1
     assert runs["status"].tolist() == ["done", "done", "failed", "failed", "done"], done.output
     assert "out of memory" in runs["error"]["memory"]
+    assert "last words" in Path("results/study/logs", f"{runs['run_id']['memory']}.log").read_text()
+    assert "raylet" not in done.output
     assert "time.sleep(600)" in runs["error"]["hang"]
     assert "train.timeout" in runs["error"]["hang"]
     resumed = tables.epochs[tables.epochs["run_id"] == runs["run_id"]["once"]]

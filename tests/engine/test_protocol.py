@@ -1,6 +1,8 @@
 """What a trainable may give, and what happens when it goes wrong."""
 
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -53,6 +55,11 @@ def test_a_loss_picks_its_lowest_epoch_and_lower_is_better():
         ("return {'dev': {'acc': 1}}", "metric accuracy is not among the dev scores: acc"),
         ("return {'dev': {'accuracy': 'high'}}", "dev accuracy must be a number"),
         ("return {'dev': {'accuracy': []}}", "dev accuracy must be a number"),
+        (
+            "yield {'dev': {'accuracy': 1}}; yield {'dev': {'accuracy': 0}, 'test': {'accuracy': 0}}",
+            "has no test score",
+        ),
+        ("yield from [{'dev': {'accuracy': 1}}, {'test': {'accuracy': 0}}] * 2", "only the last may lack it"),
         ("sys.exit(3)", "SystemExit: 3"),
         ("bytearray(2**60)", "MemoryError"),
     ],
@@ -180,3 +187,22 @@ def test_debug_runs_here_stores_nothing_and_lets_errors_through(capsys):
     write("job.py", JOB.replace('params["width"]', "1 / 0"))
     with pytest.raises(ZeroDivisionError):
         main(["run", "study.yaml", "--debug"])
+
+
+def test_a_metric_given_on_dev_alone_picks_the_epoch_and_another_leads_the_table():
+    tables = run("return {'dev': {'loss': 1}, 'test': {'accuracy': 0.5}}", "metric=loss").tables
+    assert (tables.manifest.metric, tables.gains["mean"].tolist()) == ("accuracy", [0.5, 0.5])
+
+
+def test_a_parser_in_the_users_code_sees_none_of_our_arguments():
+    body = "import argparse; argparse.ArgumentParser().parse_args(); return {'dev': {'accuracy': 1}}"
+    assert set(run(body).tables.runs["status"]) == {"done"}
+
+
+def test_torch_is_seeded_even_when_the_run_is_the_first_to_import_it():
+    draw = "import torch; print(torch.rand(1).item())"
+    script = (
+        f"from study.engine.seeding import seed_globals; seed_globals(3); {draw}; seed_globals(3); {draw}"
+    )
+    first, second = subprocess.check_output([sys.executable, "-c", script]).split()
+    assert first == second

@@ -131,3 +131,32 @@ def test_the_best_settings_are_a_spec_whose_runs_are_cached():
     best = inline(spec="results/study/best-b_c.yaml")
     assert best.progress.done == 0
     assert best.tables.runs["run_id"].tolist() == tuned.query("group == 'b/c'")["run_id"].tolist()
+
+
+def test_variants_get_the_same_random_draws_for_the_keys_that_they_share():
+    rates = inline("search.sampler=random").tables.trials.groupby("variant")["params.lr"].apply(list)
+    assert rates["full"] == rates["narrow"]
+
+
+def test_mappings_can_be_choices():
+    write(
+        "job.py",
+        "def fit(params, seed):\n    return {'dev': {'m': params['opt']['lr'] + params['weights'][0]}}",
+    )
+    write(
+        "study.yaml",
+        """
+        trainable: job.py:fit
+        metric: m
+        params: {opt: {name: sgd, lr: 2, decay: 0}, weights: {0: 1}}
+        variants: {plain: {}, decayed: {params.opt.decay: 1}}
+        search:
+          space:
+            params.opt: [{name: adam, lr: 1}, {name: sgd, lr: 2}]
+            params.weights: [{0: 1}, {0: 5}]
+        """,
+    )
+    assert inline("search.trials=2").tables.trials["value"][0] == 3
+    tables = inline().tables
+    assert (len(tables.trials), set(tables.runs["dev_m"])) == (8, {7})
+    assert inline(spec="results/study/best.yaml").progress.done == 0

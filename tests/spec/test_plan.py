@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -74,7 +75,15 @@ def test_paths_start_from_the_file_or_the_working_folder(project):
 
 @pytest.mark.parametrize(
     ("metric", "mode"),
-    [("loss", "min"), ("val_rmse", "min"), ("glossary_f1", "max"), ("{name: loss, mode: max}", "max")],
+    [
+        ("loss", "min"),
+        ("val_rmse", "min"),
+        ("logloss", "min"),
+        ("valLoss", "min"),
+        ("cross_entropy", "min"),
+        ("glossary_f1", "max"),
+        ("{name: loss, mode: max}", "max"),
+    ],
 )
 def test_the_direction_follows_the_name_unless_given(metric, mode):
     assert load_plan("study.yaml", [f"metric={metric}"]).arms[0].metric.mode == mode
@@ -115,7 +124,12 @@ def test_each_variant_searches_only_what_it_leaves_open_and_uses():
             "variant narrow: params.width: is also set by study.yaml, group a",
         ),
         ("across: {a: {width: 2}}", "group a: width: is not a setting"),
-        ("across: {a: {params.widht: 2}}", "params.widht: is not under `params`; did you mean params.width?"),
+        (
+            "across: {a: {params.widht: 2}}",
+            "params.widht: is neither under `params` nor named in the code; did you mean params.width?",
+        ),
+        ("search: {space: {params.learning_rate: [1, 2]}}", "params.learning_rate: is neither under"),
+        ("across: {a: {params.lr: 1, params.lr.x: 1}}", "params.lr.x: lies inside params.lr"),
         ("inputs: [absent.csv]", "absent.csv does not exist"),
         ("extends: study.yaml", "leads back to itself"),
         ("extends: stuyd.yaml", "did you mean study.yaml?"),
@@ -195,3 +209,24 @@ names = st.text("abc", min_size=1, max_size=2)
 )
 def test_flattening_loses_nothing(nested):
     assert nest(flatten(nested)) == nested
+
+
+def test_modes_also_direct_the_metric_that_picks_epochs():
+    assert load_plan("study.yaml", ["metric=gap", "modes={gap: min}"]).arms[0].metric.mode == "min"
+
+
+def test_a_mapping_with_dotted_keys_reaches_the_function_as_written():
+    rates = {"encoder": 0.1, "encoder.layer.0": 1}
+    plan = load_plan({"trainable": "job.py:fit", "metric": "m", "params": {"rates": rates}})
+    assert nest(plan.untuned[plan.arms[0]].settings) == {"params": {"rates": rates}}
+
+
+def test_python_callers_may_give_paths_and_arrays():
+    plan = load_plan("study.yaml", {"storage": Path("there"), "sweep": {"params.lr": np.array([0.5, 1])}})
+    assert (plan.spec.storage, plan.arms[0].variant) == ("there", "params.lr=0.5")
+
+
+def test_a_shared_search_refuses_a_range_that_would_not_fit_a_variant():
+    space = "{params.lr: {by: params.width, cases: {64: [1, 2], 8: [3, 4]}}}"
+    with pytest.raises(StudyError, match="cannot be shared with narrow"):
+        load_plan("study.yaml", [f"search={{shared: true, space: {space}}}"])
