@@ -1,17 +1,19 @@
 """A Hugging Face encoder that reads a question and an answer together, and any model on top of it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from . import packed_bert
 from .inputs import Batch, Text
 from .settings import ModelSettings
 
-# By device: the padding that is worth one more pass to avoid, and the most that a pass holds. In tokens.
-PASSES = {"cpu": (128, 2048), "cuda": (4096, 32768)}
+# The padding that is worth one more pass to avoid, and the most that a pass holds. In tokens.
+PASSES = {"cpu": (128, 2048), "packed": (4096, 6144), "cuda": (4096, 32768)}
 
 
 class Encoded(NamedTuple):
@@ -23,17 +25,6 @@ class Encoded(NamedTuple):
     own: Tensor  # by the checkpoint's head: (B,) scores or (B, n, 2) logits; (B, 0) without one
 
 
-def passes(lengths: Sequence[int], padding: int, size: int) -> Iterator[slice]:
-    """Cut lengths, the longest first, into runs that need little padding."""
-    start = wasted = 0
-    for index, length in enumerate(lengths):
-        wasted += lengths[start] - length
-        if index > start and (wasted > padding or (index + 1 - start) * lengths[start] > size):
-            yield slice(start, index)
-            start, wasted = index, 0
-    yield slice(start, len(lengths))
-
-
 class Backbone(nn.Module):
     """A batch's ids are the checkpoint's plus 1, which leaves 0 for padding."""
 
@@ -43,6 +34,22 @@ class Backbone(nn.Module):
         self.network, self.template, self.pad, self.bf16 = network, template, pad, bf16
         self.has_head = network.base_model is not network
         self._body, network.base_model.forward = network.base_model.forward, self._in_precision
+        config = network.config
+        self.packs = config.model_type in packed_bert.FAMILIES and not getattr(config, "is_decoder", False)
+
+    @contextmanager
+    def _packed(self, lengths: Sequence[int], first_only: bool) -> Iterator[None]:
+        """Let the network run its layers without padding. Its embeddings and its head stay as they are."""
+        from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions as Output
+
+        encoder = self.network.base_model.encoder
+        encoder.forward = lambda states, *_, **__: Output(
+            packed_bert.read(encoder.layer, states, lengths, first_only)
+        )
+        try:
+            yield
+        finally:
+            del encoder.forward
 
     def _in_precision(self, *arguments: Any, **named: Any) -> Any:
         """Only the body runs in bf16: scores with its 8 bits would tie."""
@@ -83,13 +90,16 @@ class Backbone(nn.Module):
         ids, types, lengths, places = self._joined(question, answer)
         lengths, order = lengths.sort(descending=True, stable=True)
         sizes, m, device = lengths.tolist(), question.shape[1], ids.device.type
+        packs = self.packs and device == "cpu"
+        first_only = not (tokens or hasattr(self.network, "qa_outputs"))
         states, own = [], []
         with torch.autocast(device, enabled=False):  # while it is open, the passes share their bf16 weights
-            for run in passes(sizes, *PASSES[device]):
+            for run in packed_bert.passes(sizes, *PASSES["packed" if packs else device]):
                 rows, width = order[run], sizes[run.start]
-                output, hidden = self._pass(ids[rows, :width], types[rows, :width])
+                with self._packed(sizes[run], first_only) if packs else nullcontext():
+                    output, hidden = self._pass(ids[rows, :width], types[rows, :width])
                 wanted = F.pad(places[rows, : None if tokens else 0], (1, 0))
-                wanted = wanted + width * torch.arange(len(rows), device=ids.device)[:, None]
+                wanted = wanted + hidden.shape[1] * torch.arange(len(rows), device=ids.device)[:, None]
                 states.append(F.embedding(wanted, hidden.flatten(0, 1)))
                 own.append(self._own(output, places[rows, m:]))
         back = order.argsort()
@@ -157,7 +167,7 @@ class OnTransformer(nn.Module):
     def forward(self, batch: Batch, encoded: Encoded | None = None) -> Tensor:
         if encoded is None:
             assert self.backbone is not None
-            encoded = self.backbone(batch, tokens=self.head is not None)
+            encoded = self.backbone(batch, tokens=self.head is not None and type(self.head) is not Plain)
         if self.head is None:
             return encoded.own
         output = self.head(encoded if isinstance(self.head, Plain) else contextual(batch, encoded))

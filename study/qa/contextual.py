@@ -1,5 +1,6 @@
 """A prepared checkpoint on a worker: loading it, and a frozen one's features."""
 
+import gc
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -16,7 +17,7 @@ from study.qa.checkpoints import CLASSES, facts, quiet_transformers, rows_of
 from study.qa.data import SPLITS
 from study.qa.resolve import task_of
 from study.qa.tokens import Tokens, mapped
-from study.zoo import transformer
+from study.zoo import packed_bert, transformer
 from study.zoo.inputs import Batch, Text
 from study.zoo.transformer import Backbone, Encoded
 
@@ -44,6 +45,7 @@ def keeps_head(settings: Settings, encoder: Path) -> bool:
 
 
 def load_backbone(settings: Settings, encoder: Path, device: str) -> Backbone:
+    gc.collect()  # a backbone refers to itself, so the last run's may still fill the device
     found = facts(encoder)
     with quiet_transformers() as library:
         kind = getattr(library, f"AutoModel{CLASSES[found['head']]}")
@@ -126,4 +128,7 @@ def stored_features(settings: Settings, encoder: Path, tokens: Path, inputs: Pai
 
 @cache
 def _code() -> list[str]:
-    return [torch.__version__, *(content_digest(Path(file)) for file in (__file__, transformer.__file__))]
+    return [
+        torch.__version__,
+        *(content_digest(Path(file)) for file in (__file__, transformer.__file__, packed_bert.__file__)),
+    ]

@@ -27,7 +27,7 @@ def tiny_checkpoint(folder, kind):
             type_vocab_size=1 if family == "Roberta" else 2,
             num_labels=1 if kind == "BertForSequenceClassification" else 2,
             hidden_size=16,
-            num_hidden_layers=1,
+            num_hidden_layers=2,
             num_attention_heads=2,
             intermediate_size=32,
             initializer_range=0.3,

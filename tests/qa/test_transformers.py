@@ -15,8 +15,8 @@ from study.qa.build import build_task
 from study.qa.optimizer import Optimizer
 from study.qa.tokens import read_questions
 from study.qa.trainable import qa
+from study.zoo.packed_bert import passes
 from study.zoo.registry import MODELS
-from study.zoo.transformer import passes
 from tests.qa.checkpoints import from_hub
 from tests.qa.runs import SMALL, context_for, curve, resolved, run
 
@@ -118,6 +118,21 @@ def test_bf16_is_close_to_fp32_and_its_scores_keep_their_digits(tmp_path, tiny):
     exact, fast = (task_of(tmp_path, values | {"train.precision": p}).scores("dev") for p in ("fp32", "bf16"))
     assert 0 < abs(exact - fast).max() < 0.1
     assert (torch.tensor(fast).bfloat16().float().numpy() != fast).mean() > 0.9
+
+
+@pytest.mark.parametrize("model", ["cross-encoder", "cam"])
+@pytest.mark.parametrize("kind", [RANKER, "RobertaModel"])
+def test_packed_layers_give_the_outputs_and_gradients_of_the_library_s(tmp_path, tiny, kind, model):
+    task = task_of(tmp_path, {"encoder": tiny(kind), "model": model})
+    network, found = task.model.eval(), []
+    if network.gate is not None:
+        network.gate.data += 1
+    for network.backbone.packs in (True, False):
+        scores = task.forward(np.arange(8))
+        found.append(
+            [scores, *torch.autograd.grad(scores.sin().mean(), network.parameters(), materialize_grads=True)]
+        )
+    torch.testing.assert_close(*found)
 
 
 def test_passes_cover_every_pair_within_their_limits():
