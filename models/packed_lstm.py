@@ -40,7 +40,7 @@ class Steps(torch.autograd.Function):
         return torch.cat(states, 1)
 
     @staticmethod
-    def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor, Tensor, None]:
         d_h_later = d_c_later = d_states[:, :0]
         d_inputs = []
         for step, d_h in zip(ctx.steps[::-1], d_states.clone().split(ctx.sizes, 1)[::-1], strict=True):

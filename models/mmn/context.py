@@ -32,7 +32,7 @@ class Context(torch.autograd.Function):
         ctx.save_for_backward(*inputs)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
         M, M_0, y, alpha = ctx.saved_tensors
         g_1, g_2, g_3, g_4 = gradient.unbind()
         # With these signs, Σ g ⊙ features = M ⊙ slope + y ⊙ s_y + M_0 ⊙ s_0 in each row.

@@ -32,7 +32,7 @@ class Order(torch.autograd.Function):
         pass
 
     @staticmethod
-    def vmap(info: Any, in_dims: tuple[int], keys: Tensor) -> tuple[Tensor, int]:  # type: ignore[override]
+    def vmap(info: Any, in_dims: tuple[int], keys: Tensor) -> tuple[Tensor, int]:
         return Order.apply(keys.movedim(in_dims[0], 0)), 0
 
 
