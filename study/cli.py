@@ -16,6 +16,7 @@ COMMANDS = {
     "report": ("study.report.command", "rebuild or join reports from the tables"),
     "predict": ("study.predict", "use a study's best model on new questions"),
     "init": ("study.init", "copy the shipped specs into a folder"),
+    "schema": ("study.schema", "print the JSON Schema of a spec"),
     "clean": ("study.clean", "free the runs that no study refers to"),
 }
 

@@ -35,7 +35,9 @@ class Function(Trainable):
         else:
             results = function(params, seed, *[context] * wants_context)
         if isinstance(results, Iterator | list):
-            if isinstance(closing := (yield from cast(Generator, results)), Mapping):
+            if isinstance(
+                closing := (yield from cast(Generator[Result, None, Result | None], results)), Mapping
+            ):
                 yield closing
         else:
             yield results

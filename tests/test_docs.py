@@ -1,9 +1,12 @@
 import re
 import shutil
 
+import jsonschema
 import pytest
+from ruamel.yaml import YAML
 
 import study
+from study.schema import json_schema, reference
 from tests.support import ROOT, command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,3 +37,22 @@ def test_links_lead_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
+
+
+def test_the_settings_page_is_current():
+    assert (ROOT / "docs/settings.md").read_text() == reference(), (
+        "run: study schema --markdown > docs/settings.md"
+    )
+
+
+def test_the_schema_takes_every_shipped_spec_and_refuses_slips():
+    validator = jsonschema.Draft202012Validator(json_schema())
+    for spec in [*ROOT.glob("ablations/**/*.yaml"), *ROOT.glob("docs/examples/*.yaml")]:
+        validator.validate(YAML(typ="safe").load(spec))
+    for slip in [
+        {"sedes": 3},
+        {"train": {"optimizer": "adan"}},
+        {"model": {"hops": 0}},
+        {"search": {"trails": 1}},
+    ]:
+        assert not validator.is_valid(slip)
