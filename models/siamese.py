@@ -21,6 +21,10 @@ class Recurrence(nn.Module):
         super().__init__()
         self.forwards = nn.LSTM(dim, hidden, batch_first=True)
         self.backwards = nn.LSTM(dim, hidden, batch_first=True) if bidirectional else None
+        # Random biases drown word vectors of norm 1, and two layers then barely learn for several epochs.
+        for name, weight in self.named_parameters():
+            if "bias" in name:
+                nn.init.zeros_(weight)
 
     def forward(self, inputs: Tensor, mask: Tensor) -> Tensor:
         states = self.forwards(inputs)[0]

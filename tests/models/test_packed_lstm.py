@@ -11,6 +11,8 @@ from tests.models.batches import DIM, random_batch
 def test_states_and_gradients_equal_the_library_s(bidirectional, seed):
     torch.manual_seed(seed)
     layer, texts = Recurrence(DIM, 5, bidirectional).double(), random_batch(seed)[:2]
+    for weight in layer.parameters():
+        torch.nn.init.normal_(weight, std=0.5)  # the biases start at 0
     fast = read_words(list(layer.children()), texts, *distinct_words(texts))
     library = [layer(text.vectors, text.mask) for text in texts]
     ours, theirs = (
