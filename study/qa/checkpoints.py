@@ -19,7 +19,6 @@ from study.qa.settings import TableSettings, TransformerSettings
 
 CLASSES = {"selection": "ForSequenceClassification", "span": "ForQuestionAnswering", "": ""}
 SMALL_FILES = ["*config.json", "tokenizer.json", "*tokens*.json", "vocab.*", "merges.txt", "*.model"]
-WEIGHTS = ["model*.safetensors*", "pytorch_model*.bin*"]
 
 
 class Checkpoint(WordPieces):
@@ -43,14 +42,16 @@ class Checkpoint(WordPieces):
             return local_copy(self.name)
         from huggingface_hub import snapshot_download
 
-        def has(patterns: Sequence[str]) -> bool:
+        def has(*patterns: str) -> bool:
             return any(any(folder.glob(pattern)) for pattern in patterns)
 
         folder = hub_file(self.name, "config.json", self.revision()).parent
-        for weights in WEIGHTS:
-            if not (has(WEIGHTS) and has(["tokenizer_config.json"])):
-                wanted = SMALL_FILES + [weights] * (not has(WEIGHTS))
-                snapshot_download(self.name, revision=folder.name, allow_patterns=wanted)
+        has_tokenizer = has("tokenizer_config.json") and has("tokenizer.json", "vocab.*")
+        if not (has_tokenizer and has("model.safetensors", "pytorch_model.bin")):
+            for weights in ("model*.safetensors*", "pytorch_model*.bin*"):
+                snapshot_download(self.name, revision=folder.name, allow_patterns=[*SMALL_FILES, weights])
+                if has(weights):
+                    break
         return folder
 
     @cached_property
@@ -131,7 +132,7 @@ def _convert(source: Path, folder: Path) -> None:
 
     dim = config.hidden_size
     table = network.get_input_embeddings().weight.detach().float().numpy()
-    table = conditioned(table, table, TableSettings(dim=dim))
+    table = conditioned(table, table, TableSettings(dim=dim, normalize=True))
     np.save(folder / "table", np.pad(table, ((0, 0), (0, dim - table.shape[1]))))
     has_types = getattr(config, "type_vocab_size", 0) > 1
     template: list[list[int]] = []

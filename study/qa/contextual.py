@@ -104,7 +104,7 @@ def stored_features(settings: Settings, encoder: Path, tokens: Path, inputs: Pai
         for rows in (rows for split in SPLITS for rows in inputs.scoring(inputs.tokens.rows(split))):
             batch, answers = inputs.batch(rows), inputs.tokens.answers_of(rows)[0]
             *found, own[part(batch, answers)] = (each.numpy(force=True) for each in compute(batch, answers))
-            masks = (
+            masks: tuple = (
                 slice(None),
                 batch.question.mask[batch.owner].cpu().numpy(),
                 batch.answer.mask.cpu().numpy(),

@@ -22,7 +22,7 @@ from study.zoo.settings import ModelSettings, Section, SpanSettings
 
 SECTIONS = ("data", "encoder", "model", "train", "transfer")
 EXAMPLES = {"train": "{epochs: 5}", "transfer": "{data: stackexchange}"}
-OWN_SETTINGS = {"selection": ModelSettings, "span": SpanSettings}
+OWN_SETTINGS: dict[str, type[ModelSettings]] = {"selection": ModelSettings, "span": SpanSettings}
 PATHS = {"encoder.path", *(f"data.{key}" for key in data.PATH_KEYS)}
 Sections = Mapping[str, Mapping[str, Any]]
 Checked = TypeVar("Checked", bound=Section)

@@ -68,6 +68,8 @@ class SavedModel:
         self.columns: Mapping[str, str] = section(settings, "data.columns")
         if ":" in settings["model.name"]:
             settings["model.name"] = Entry.of(settings["model.name"], folder / "code")
+        if encoder and not {"encoder.path", "encoder.frozen"} & settings.keys():
+            raise StudyError(f"--encoder: this model uses {settings['encoder.name']}, not a file or folder")
         if encoder:
             settings["encoder.path" if "encoder.path" in settings else "encoder.name"] = encoder
         reader = encoder_of(settings)

@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 import study
 from study import cli
 from study.errors import StudyError
+from study.files import files_under
 from study.predict import load_model
 from study.qa import data
 from study.qa.answer_metrics import token_f1
@@ -23,6 +24,7 @@ from study.qa.metrics import ranking
 from study.qa.saved import SavedModel
 from study.store import tables as table_store
 from study.store.filesystem import Folder
+from tests.engine.test_s3 import server  # noqa: F401
 from tests.qa.runs import SMALL, context_for, resolved, run
 
 OWN_MODELS = re.findall(
@@ -157,6 +159,17 @@ def test_text_stays_text_in_every_format(finished, asked, capsys):
     assert json.loads(asked.with_name("out.jsonl").read_text().splitlines()[-1])["question"] == "=1+1"
 
 
+def test_a_study_on_s3(finished, server, tmp_path, monkeypatch):  # noqa: F811
+    question = held_out()[0]
+    local = load_model(finished, group="rank").rank(question.text, question.candidates)
+    for file in files_under(finished.parent):
+        server.client.upload_file(str(file), "bucket", f"ours/{file.relative_to(finished.parent)}")
+    monkeypatch.setenv("STUDY_CACHE", str(tmp_path / "cache"))
+    assert (
+        load_model("s3://bucket/ours/both/", group="rank").rank(question.text, question.candidates) == local
+    )
+
+
 def test_spans_from_a_file(finished, tmp_path, capsys):
     question = held_out("span")[0]
     (tmp_path / "new.jsonl").write_text(json.dumps({"question": question.text, "context": question.context}))
@@ -175,6 +188,7 @@ def test_spans_from_a_file(finished, tmp_path, capsys):
         ("{file}.absent --group rank", "no such file"),
         ("{file} --group rank --output out.xlsx", "should end in"),
         ("{file} --group rank --output {file}", "would overwrite"),
+        ("{file} --group rank --encoder v.txt", "uses random"),
         ("{file} --group rank --device tpu", "no device tpu"),
     ],
 )
