@@ -32,7 +32,8 @@ def learning_curves(view: View) -> Iterator[Gallery]:
         for key, value in settings.items()
         if key.rpartition(".")[2] == "optimizer"
     }
-    if len(set(optimizers.values())) > 1:
+    used = {(group, name) for (group, _), name in optimizers.items()}
+    if len(used) > len({group for group, _ in used}):  # some group compares optimizers
         yield _gallery(view, "Learning curves", epochs, ["dev_{}", "train_{}", "dev_loss"], {})
         yield _gallery(view, "Loss by optimizer", epochs, ["train_loss"], optimizers)
     else:

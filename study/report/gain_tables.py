@@ -172,7 +172,7 @@ def _paper_table(view: View) -> Iterator[Table]:
         for gain in (view.gain(group, label) for group in groups):
             row += [comparison(view, gain)[0], _marked_delta(view, gain)]
         rows.append(row)
-    sources = wording.listing(unique(m.paper_source.rstrip(".") for m in view.manifests if m.paper_source))
+    sources = "; ".join(unique(m.paper_source.rstrip(".") for m in view.manifests if m.paper_source))
     note = f"Figures in italics are quoted{f' from {sources}' if sources else ''}, not measured here. "
     note += "Their δ is computed from the quoted scores. * marks a measured difference from the baseline."
     yield Table(
