@@ -15,6 +15,24 @@ def max_over_tokens(states: Tensor, mask: Tensor) -> Tensor:
     return (states + exclusion(mask)[:, :, None]).max(1).values
 
 
+class Dropout(nn.Dropout):
+    """Torch's dropout, but a caller can draw the mask beforehand and hand it in as the buffer `mask`."""
+
+    mask: Tensor | None
+
+    def __init__(self, p: float) -> None:
+        super().__init__(p)
+        self.register_buffer("mask", None, persistent=False)
+
+    def draw(self, empty: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        return empty.bernoulli_(1 - self.p, generator=generator).div_(1 - self.p)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and self.p):
+            return input
+        return input * (self.draw(input.new_empty(input.shape)) if self.mask is None else self.mask)
+
+
 class Window(nn.Module):
     """A convolution over (B, tokens, d) that is zero at padding, as a matrix product.
 

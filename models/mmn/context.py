@@ -13,18 +13,17 @@ class Context(torch.autograd.Function):
     Autograd would keep five matrices for each step. Keeping none lets the hops stay in the CPU's cache.
     """
 
-    generate_vmap_rule = True
-
     @staticmethod
     def forward(M: Tensor, M_0: Tensor, y: Tensor, alpha: Tensor) -> Tensor:
         weighted = alpha * M
         return torch.stack(
             [
-                weighted.sum(0).mul_(y),
-                (M - y).abs_().mul_(alpha).sum(0),
-                weighted.mul_(M_0).sum(0),
-                (M - M_0).abs_().mul_(alpha).sum(0),
-            ]
+                weighted.sum(-3).mul_(y),
+                (M - y.unsqueeze(-3)).abs_().mul_(alpha).sum(-3),
+                weighted.mul_(M_0).sum(-3),
+                (M - M_0).abs_().mul_(alpha).sum(-3),
+            ],
+            -3,
         )
 
     @staticmethod
@@ -32,12 +31,22 @@ class Context(torch.autograd.Function):
         ctx.save_for_backward(*inputs)
 
     @staticmethod
+    def vmap(info: Any, in_dims: tuple[int | None, ...], *inputs: Tensor) -> tuple[Tensor, int]:
+        """Seeds become a leading dimension. The rule that torch generates is far slower."""
+        by_seed = (
+            each.expand(info.batch_size, *each.shape) if dim is None else each.movedim(dim, 0)
+            for each, dim in zip(inputs, in_dims, strict=True)
+        )
+        return Context.apply(*by_seed), 0
+
+    @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
         M, M_0, y, alpha = ctx.saved_tensors
-        g_1, g_2, g_3, g_4 = gradient.unbind()
+        y = y.unsqueeze(-3)
+        g_1, g_2, g_3, g_4 = gradient.unsqueeze(-3).unbind(-4)
         # With these signs, Σ g ⊙ features = M ⊙ slope + y ⊙ s_y + M_0 ⊙ s_0 in each row.
         s_y, s_0 = (y - M).sign_().mul_(g_2), (M_0 - M).sign_().mul_(g_4)
         slope = (M_0 * g_3).add_(y * g_1).sub_(s_y).sub_(s_0)
-        d_alpha = (M * slope).addcmul(y, s_y).addcmul(M_0, s_0).sum(1, keepdim=True)
-        d_y = s_y.addcmul(M, g_1).mul_(alpha).sum(0)
+        d_alpha = (M * slope).addcmul(y, s_y).addcmul(M_0, s_0).sum(-2, keepdim=True)
+        d_y = s_y.addcmul(M, g_1).mul_(alpha).sum(-3)
         return slope.mul_(alpha), s_0.addcmul(M, g_3).mul_(alpha), d_y, d_alpha

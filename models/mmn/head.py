@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from ..inputs import Batch
-from ..layers import Window, exclusion, max_over_tokens
+from ..layers import Dropout, Window, exclusion, max_over_tokens
 from .settings import MmnSettings
 from .weights import constant, weight
 
@@ -22,7 +22,7 @@ class Reader(nn.Module):
         super().__init__()
         self.narrow = nn.Linear(dim, filters, bias=False)
         self.window = Window(filters + 1, filters, 3)
-        self.score = nn.Sequential(nn.ReLU(), nn.Dropout(dropout), nn.Linear(filters, 1, bias=False))
+        self.score = nn.Sequential(nn.ReLU(), Dropout(dropout), nn.Linear(filters, 1, bias=False))
 
     def forward(self, batch: Batch, best: Tensor) -> Tensor:
         answer = batch.answer
@@ -35,8 +35,8 @@ class Head(nn.Module):
 
     def __init__(self, settings: MmnSettings, dim: int, dropout: float) -> None:
         super().__init__()
-        self.settings = settings
-        self.dropout = nn.Dropout(dropout)
+        self.settings, self.dim = settings, dim
+        self.dropout, self.summary_dropout = Dropout(dropout), Dropout(dropout)
         if settings.token_weights:
             self.by_vector, self.by_rarity, self.by_default = constant(0, dim), constant(2), constant(0)
         else:
@@ -51,6 +51,16 @@ class Head(nn.Module):
             self.length = constant(0)
         if settings.reader:
             self.reader = Reader(dim, settings.reader, dropout)
+
+    def mask_widths(self, m: int) -> dict[str, int]:
+        """The dropout layers in the order of their use, each with the width of its (B, width) mask."""
+        summarizes = self.settings.answer_prior or self.settings.question_type
+        widths = {
+            "dropout": m,
+            "reader.score.1": self.settings.reader,
+            "summary_dropout": self.dim * summarizes,
+        }
+        return {name: width for name, width in widths.items() if width and self.dropout.p}
 
     def matched(self, batch: Batch, F: Tensor) -> Tensor:
         """The terms that read the matching matrix."""
@@ -77,7 +87,7 @@ class Head(nn.Module):
         if self.settings.length_feature:
             score = score + self.length * length.log()
         if self.settings.answer_prior or self.settings.question_type:
-            summary = self.dropout(batch.answer.vectors.sum(1) / length.sqrt()[:, None])
+            summary = self.summary_dropout(batch.answer.vectors.sum(1) / length.sqrt()[:, None])
         if self.settings.answer_prior:
             score = score + summary @ self.prior
         if self.settings.question_type:

@@ -59,7 +59,7 @@ class PoolSlots(nn.Module):
         question_words = F.embedding(questions, pools.table)  # (Q, l_q m, d)
         if similarity.form == "scalar":
             X_s = V @ question_words * (similarity.p1 @ similarity.p2)  # (Q, m, d)
-            words = (pools.table @ X_s.flatten(0, 1).T).view(-1, m)  # (words Q, m)
+            words = (pools.table @ X_s.flatten(0, 1).T).reshape(-1, m)  # (words Q, m)
             return (self.U[:n] @ F.embedding(answers * len(X_s) + batch.owner[:, None], words)).mT
         x = F.linear(question_words @ similarity.p1, V)
         answer_words = (similarity.p2 @ by_component(pools.table)).index_select(0, answers.flatten())
