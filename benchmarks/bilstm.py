@@ -9,8 +9,7 @@ from benchmarks.baselines import padded_lstm
 from benchmarks.tasks import prepared
 from benchmarks.timing import Row, cpu_seconds, medians, speedup
 from study.qa.build import build_task
-from study.qa.loop import train_epoch
-from study.qa.optimizer import Optimizer
+from study.qa.loop import Learner, train_epoch
 
 QUESTIONS, QUICK_QUESTIONS = 1500, 100
 SETTINGS = {"data": "wikisql", "encoder": "minilm-table", "encoder.dim": 300, "model": "attentive-bilstm"}
@@ -20,11 +19,11 @@ def measure(scratch: Path, quick: bool) -> Iterator[Row]:
     questions = QUICK_QUESTIONS if quick else QUESTIONS
     settings, context = prepared(scratch, SETTINGS, {"data.limit": questions})
     task = build_task(settings, 0, context)
-    optimizer = Optimizer(task.model, task.settings)
+    learner = Learner(task, 0)
     textbook = padded_lstm.AttentiveBiLstm(task.inputs.table)
     adam = torch.optim.Adam(textbook.parameters())
     ours, baseline = medians(
-        lambda: cpu_seconds(lambda: train_epoch(task, optimizer, 0, 0, context)),
+        lambda: cpu_seconds(lambda: train_epoch([learner])),
         lambda: cpu_seconds(lambda: padded_lstm.train_epoch(textbook, adam, task.tokens)),
         quick=quick,
     )

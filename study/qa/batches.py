@@ -12,6 +12,8 @@ from study.qa.pools import Search, find_pools
 from study.qa.tokens import Tokens, mapped
 from study.zoo.inputs import Batch, Pools, Text
 
+GPU_SCORING_CELLS = 500_000  # of similarity matrices; few, large batches spare a GPU its launches
+
 
 class StaticInputs:
     """Batches from a static encoder."""
@@ -27,12 +29,17 @@ class StaticInputs:
         return torch.from_numpy(array).to(self.device, non_blocking=True)
 
     def _text(self, sentences: Tensor, lengths: np.ndarray, rows: np.ndarray) -> Text:
-        ids = sentences[:, : lengths[rows].max()].index_select(0, self.put(rows)).long()
+        ids = F.embedding(self.put(rows), sentences[:, : lengths[rows].max()]).long()
         return Text(F.embedding(ids, self.table), ids > 0, ids, self.rarity.take(ids))
 
     def batch(self, rows: np.ndarray, neighbours: "Neighbours | None" = None) -> Batch:
         """These questions with all their candidates."""
-        answers, owner = self.tokens.answers_of(rows)
+        return self.gather(rows, *self.tokens.answers_of(rows), neighbours)
+
+    def gather(
+        self, rows: np.ndarray, answers: np.ndarray, owner: np.ndarray, neighbours: "Neighbours | None"
+    ) -> Batch:
+        """Arguments with a row for each seed give a batch with that leading dimension."""
         return Batch(
             self._text(self.questions, self.tokens.question_lengths, rows),
             self._text(self.answers, self.tokens.answer_lengths, answers),
@@ -41,7 +48,10 @@ class StaticInputs:
         )
 
     def scoring(self, rows: np.ndarray) -> list[np.ndarray]:
-        return self.cut(rows, self.scoring_batch)
+        cells = 0 if self.device == "cpu" else GPU_SCORING_CELLS
+        return self.cut(
+            rows, max(self.scoring_batch, cells // (self.questions.shape[1] * self.answers.shape[1]))
+        )
 
     def cut(
         self, rows: np.ndarray, size: int, rng: np.random.Generator | None = None, by_answers: bool = False
@@ -64,6 +74,11 @@ def resident(folder: Path, device: str) -> StaticInputs:
     return StaticInputs(Tokens.load(folder), device)
 
 
+@lru_cache(2)
+def resident_pools(folder: Path, device: str) -> list[Tensor]:
+    return [torch.from_numpy(mapped(folder / f"{side}.npy")).to(device) for side in ("questions", "answers")]
+
+
 class Neighbours:
     """The rows in each question's and each answer's pool."""
 
@@ -71,24 +86,24 @@ class Neighbours:
         """Without a folder of prepared pools, `find` must fill them."""
         self.inputs, self.search, self.prepared = inputs, search, folder is not None
         if folder:
-            self.questions = mapped(folder / "questions.npy")[:, : search.l_q]
-            self.answers = mapped(folder / "answers.npy")[:, : search.l_a]
+            questions, answers = resident_pools(folder, inputs.device)
+            self.questions, self.answers = questions[:, : search.l_q], answers[:, : search.l_a]
         else:
-            self.questions = np.full((len(inputs.questions), search.l_q), -1)
-            self.answers = np.full((len(inputs.answers), search.l_a), -1)
+            self.questions = torch.full((len(inputs.questions), search.l_q), -1, device=inputs.device)
+            self.answers = torch.full((len(inputs.answers), search.l_a), -1, device=inputs.device)
 
     def find(self, rows: np.ndarray, p1: Tensor, p2: Tensor) -> None:
-        tokens, search = self.inputs.tokens, self.search
+        tokens, put, search = self.inputs.tokens, self.inputs.put, self.search
         found = find_pools(tokens, rows, search.widened(), p1.numpy(force=True), p2.numpy(force=True))
-        self.questions[rows] = found[0][:, : search.l_q]
-        self.answers[tokens.answers_of(rows)[0]] = found[1][:, : search.l_a]
+        self.questions[put(rows)] = put(found[0][:, : search.l_q])
+        self.answers[put(tokens.answers_of(rows)[0])] = put(found[1][:, : search.l_a])
 
     def pools(self, rows: np.ndarray, answers: np.ndarray) -> Pools:
-        def tokens_of(sentences: Tensor, pools: np.ndarray) -> Tensor:
-            return F.embedding(self.inputs.put(pools % len(sentences)), sentences)
+        def tokens_of(sentences: Tensor, pools: Tensor, rows: np.ndarray) -> Tensor:
+            return F.embedding(F.embedding(self.inputs.put(rows), pools) % len(sentences), sentences)
 
         return Pools(
             self.inputs.table,
-            tokens_of(self.inputs.questions, self.questions[rows]),
-            tokens_of(self.inputs.answers, self.answers[answers]),
+            tokens_of(self.inputs.questions, self.questions, rows),
+            tokens_of(self.inputs.answers, self.answers, answers),
         )

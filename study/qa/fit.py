@@ -1,8 +1,8 @@
-"""One run on a worker: build the model, train it, then score and keep its best weights."""
+"""Runs on a worker: build each seed's model, train it, then score and keep its best weights."""
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,9 @@ from study.protocol import Context, Result, Settings
 from study.qa.build import build_task
 from study.qa.case import case
 from study.qa.data import PATH_KEYS, SPLITS
-from study.qa.loop import snapshot, train
+from study.qa.extraction import Extraction
+from study.qa.fusion import fused
+from study.qa.loop import Learner, alone, snapshot, train
 from study.qa.selection import Selection
 from study.qa.task import QuestionTask
 from study.qa.tokens import read_questions
@@ -23,13 +25,22 @@ from study.zoo.mmn.selection import Mmn
 NOT_KEPT = ("transfer.", *(f"data.{key}" for key in PATH_KEYS))
 
 
-def fit(settings: Settings, seed: int, context: Context) -> Iterator[Result]:
-    task = build_task(settings, seed, context)
-    if earlier := context.inputs.get("first_stage"):
-        task.model.load_state_dict(load_file(earlier / "weights.safetensors"))
-    finite = yield from train(task, task.settings, seed, context)
-    if not (finite and context.final):
-        return
+def fit(settings: Settings, contexts: Mapping[int, Context]) -> Iterator[tuple[int, Result]]:
+    """Several seeds are fused, which their settings must allow."""
+    tasks = {seed: build_task(settings, seed, context) for seed, context in contexts.items()}
+    for task in tasks.values():
+        if earlier := task.context.inputs.get("first_stage"):
+            task.model.load_state_dict(load_file(earlier / "weights.safetensors"))
+    learners = [Learner(task, seed) for seed, task in tasks.items()]
+    yield from train(learners, fused if len(learners) > 1 else alone)
+    for learner in learners:
+        if learner.task.context.final and not learner.diverged:
+            learner.task.model.load_state_dict(learner.best)
+            yield learner.seed, conclude(tasks[learner.seed], settings)
+
+
+def conclude(task: Selection | Extraction, settings: Settings) -> Result:
+    context = task.context
     if task.settings.classify:
         task.evaluate("dev")  # sets the threshold that goes with the best weights
     result: dict[str, dict[str, Any]] = {
@@ -42,7 +53,7 @@ def fit(settings: Settings, seed: int, context: Context) -> Iterator[Result]:
             splits = {split: read_questions(context.inputs["texts"], split) for split in SPLITS}
             cases = {split: case(task.model, task, splits, split) for split in ("dev", "test")}
             result["case"] = {split: traced for split, traced in cases.items() if traced}
-    yield result
+    return result
 
 
 def keep(task: QuestionTask, settings: Settings, context: Context) -> None:

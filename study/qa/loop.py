@@ -1,7 +1,7 @@
-"""The one training loop. It knows a task only as batches, a loss and dev metrics."""
+"""The one training loop, for one seed or several. It knows a task only as batches, a loss and dev metrics."""
 
 import json
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from math import isfinite
 from pathlib import Path
@@ -21,6 +21,8 @@ Weights = dict[str, Tensor]
 
 class Task(Protocol):
     model: nn.Module
+    settings: TrainSettings
+    context: Context
 
     def plan(self, rng: np.random.Generator) -> Sequence[np.ndarray]:
         """An epoch's batches, as numbers of training examples."""
@@ -67,46 +69,79 @@ def gradient(
     return flat[-1], flat[:-1]
 
 
-def train_epoch(task: Task, optimizer: Optimizer, epoch: int, seed: int, context: Context) -> float:
-    # Each epoch seeds itself, so a checkpoint needs no generator's state.
-    rng = np.random.default_rng([seed, epoch])
-    torch.manual_seed(int(rng.integers(2**62)) + context.rank)
-    batches = task.plan(rng)
-    task.model.train()
-    total = torch.zeros((), device=context.device)
-    for step, batch in enumerate(batches):
-        loss, flat = gradient(task, optimizer.weights, batch, context)
-        optimizer.step(flat, rate(optimizer.settings, epoch, step, len(batches)))
-        total += loss * task.terms(batch)
-    return total.item() / sum(map(task.terms, batches))
+class Learner:
+    """All that one seed has of its own."""
 
+    def __init__(self, task: Task, seed: int) -> None:
+        self.task, self.seed, self.diverged = task, seed, False
+        self.optimizer = Optimizer(task.model, task.settings)
+        self.generator = torch.Generator()
+        resume = task.context.resume
+        self.progress, self.best = restore(resume, task.model, self.optimizer) if resume else (Progress(), {})
 
-def train(task: Task, settings: TrainSettings, seed: int, context: Context) -> Generator[Result, None, bool]:
-    """Yield each epoch's result. Return False if the run diverged; else the model holds its best weights."""
-    optimizer = Optimizer(task.model, settings)
-    progress, best = restore(context.resume, task.model, optimizer) if context.resume else (Progress(), {})
-    while not progress.is_over(settings):
-        result: dict[str, Mapping] = {}
-        if settings.epochs:
-            result["train"] = {"loss": train_epoch(task, optimizer, progress.epochs, seed, context)}
+    @property
+    def is_over(self) -> bool:
+        return self.diverged or self.progress.is_over(self.task.settings)
+
+    def begin_epoch(self) -> Sequence[np.ndarray]:
+        """The epoch's batches. Each epoch seeds itself, so a checkpoint needs no generator's state."""
+        context, rng = self.task.context, np.random.default_rng([self.seed, self.progress.epochs])
+        dropout_seed = int(rng.integers(2**62)) + context.rank
+        torch.manual_seed(dropout_seed)
+        # The same stream as the global generator's, which only a seed that trains alone can use.
+        self.generator = torch.Generator(context.device).manual_seed(dropout_seed)
+        self.task.model.train()
+        return self.task.plan(rng)
+
+    def end_epoch(self, loss: float | None) -> Result:
+        """Score dev, note the best weights, and write a checkpoint."""
+        task, context, progress, optimizer = self.task, self.task.context, self.progress, self.optimizer
+        result = {} if loss is None else {"train": {"loss": loss}}
         progress.epochs += 1
         with optimizer.averaged():
-            result["dev"] = dev = task.evaluate("dev")
-            score = float(np.mean(dev[context.metric or next(iter(dev))])) * (
-                1 if context.mode == "max" else -1
-            )
-            if not best or score > progress.best_score:
-                progress.best_epoch, progress.best_score, best = progress.epochs, score, snapshot(task.model)
-        if not isfinite(score + result.get("train", {}).get("loss", 0)):
-            yield result | {"dev": {name: [np.nan] * len(values) for name, values in dev.items()}}
-            return False
-        if context.rank == 0:
+            dev = task.evaluate("dev")
+            sign = 1 if context.mode == "max" else -1
+            score = sign * float(np.mean(dev[context.metric or next(iter(dev))]))
+            if not self.best or score > progress.best_score:
+                progress.best_epoch, progress.best_score = progress.epochs, score
+                self.best = snapshot(task.model)
+        if not isfinite(score + (loss or 0)):
+            self.diverged, dev = True, {name: [np.nan] * len(values) for name, values in dev.items()}
+        elif context.rank == 0:
             is_best = progress.best_epoch == progress.epochs and not optimizer.average
             model = {} if is_best else snapshot(task.model)  # the best weights are not saved twice
-            save(context.checkpoint, progress, model=model, best=best, optimizer=optimizer.state())
-        yield result
-    task.model.load_state_dict(best)
-    return True
+            save(context.checkpoint, progress, model=model, best=self.best, optimizer=optimizer.state())
+        return {**result, "dev": dev}
+
+
+# From each learner's batch to its mean loss and flat gradient.
+Gradients = Callable[[Mapping[Learner, np.ndarray]], Iterable[tuple[Tensor, Tensor]]]
+
+
+def alone(batches: Mapping[Learner, np.ndarray]) -> Iterable[tuple[Tensor, Tensor]]:
+    [(learner, batch)] = batches.items()
+    return [gradient(learner.task, learner.optimizer.weights, batch, learner.task.context)]
+
+
+def train_epoch(learners: Sequence[Learner], gradients: Gradients = alone) -> dict[Learner, float]:
+    """Each learner's next epoch, step by step together, and its mean loss. Only that waits for the device."""
+    plans = {learner: learner.begin_epoch() for learner in learners}
+    totals = {learner: torch.zeros((), device=learner.task.context.device) for learner in learners}
+    for step in range(max(map(len, plans.values()))):
+        batches = {learner: plan[step] for learner, plan in plans.items() if step < len(plan)}
+        for (learner, batch), (loss, flat) in zip(batches.items(), gradients(batches), strict=True):
+            lr = rate(learner.task.settings, learner.progress.epochs, step, len(plans[learner]))
+            learner.optimizer.step(flat, lr)
+            totals[learner] += loss * learner.task.terms(batch)
+    return {each: totals[each].item() / sum(map(each.task.terms, plan)) for each, plan in plans.items()}
+
+
+def train(learners: Sequence[Learner], gradients: Gradients = alone) -> Iterator[tuple[int, Result]]:
+    """Yield each epoch's result with its seed, until every learner has finished, stopped early or diverged."""
+    while active := [learner for learner in learners if not learner.is_over]:
+        losses = train_epoch(active, gradients) if active[0].task.settings.epochs else {}
+        for learner in active:
+            yield learner.seed, learner.end_epoch(losses.get(learner))
 
 
 def snapshot(model: nn.Module) -> Weights:

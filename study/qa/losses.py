@@ -15,7 +15,8 @@ def pointwise(scores: Tensor, right: Tensor, wrong: Tensor) -> Tensor:
 
 def listwise(scores: Tensor, right: Tensor, wrong: Tensor) -> Tensor:
     """Each question's cross-entropy against equal shares for its right answers."""
-    normalizer = scores.masked_fill(~(right | wrong), -torch.inf).logsumexp(1, keepdim=True)
+    lowest = torch.finfo(scores.dtype).min  # finite, so that a row of padding adds 0
+    normalizer = scores.masked_fill(~(right | wrong), lowest).logsumexp(1, keepdim=True)
     return (((normalizer - scores) * right).sum(1) / right.sum(1).clamp(min=1)).sum()
 
 

@@ -32,9 +32,11 @@ class Selection(QuestionTask):
         return int((offsets[examples + 1] - offsets[examples]).sum()) if by_pair else len(examples)
 
     def loss(self, examples: np.ndarray) -> Tensor:
-        places, real, right = self.grid(examples)
-        put = self.inputs.put
-        grid = self.forward(examples).take(put(places)), put(right), put(real & ~right)
+        return self.graded(self.forward(examples), *map(self.inputs.put, self.grid(examples)))
+
+    def graded(self, scores: Tensor, places: Tensor, real: Tensor, right: Tensor) -> Tensor:
+        """The loss of a batch's scores, given its `grid`."""
+        grid = scores[places], right, real & ~right
         if self.settings.loss == "hinge":
             return losses.hinge(*grid, self.settings.margin)
         return losses.pointwise(*grid) if self.settings.loss == "pointwise" else losses.listwise(*grid)

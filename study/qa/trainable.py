@@ -1,7 +1,8 @@
-"""The built-in trainable. Only `fit` imports torch."""
+"""The built-in trainable. Only the hooks that run on workers import torch."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,14 +12,25 @@ from study.qa.answer_metrics import SPAN_METRICS
 from study.qa.metrics import Judge
 from study.qa.prepare import encoder_of, prepare, prepare_tokens
 from study.qa.references import REFERENCES, fit_reference
-from study.qa.resolve import data_settings, first_stage, resolve, task_of
+from study.qa.resolve import data_settings, first_stage, model_settings, resolve, task_of
 from study.qa.tokens import Tokens, read_questions
+from study.zoo.mmn.settings import MmnSettings
+
+FUSED_SEEDS = 16
+FUSED_CELLS = 4_000_000  # of all seeds' similarity matrices in a step, which bounds a fused run's memory
 
 installed = cache(version)
 
 
 def judge_of(settings: Settings) -> Judge:
     return Judge(settings.get("train.classify", False))
+
+
+def can_fuse(settings: Settings) -> bool:
+    """MMN for selection on static vectors, unless its pools move with each seed's weights."""
+    if settings["model.name"] in REFERENCES or "encoder.frozen" in settings or not settings["train.epochs"]:
+        return False
+    return isinstance(model_settings(settings), MmnSettings) and settings.get("model.aggregate") != "bilinear"
 
 
 def cut_notes(tokens: Tokens) -> Iterator[str]:
@@ -71,6 +83,19 @@ class QuestionAnswering(Trainable):
     def prepare(self, settings: Settings) -> Mapping[str, Path]:
         return prepare(settings)
 
+    def companions(self, settings: Settings, gpu: bool) -> int:
+        """On a CPU fusion wins only on toy data, and its rounding would cost exact repeats."""
+        if not (gpu and can_fuse(settings)):
+            return 1
+        cells = (
+            settings["train.batch_size"] * settings["model.question_length"] * settings["model.answer_length"]
+        )
+        return max(1, min(FUSED_SEEDS, FUSED_CELLS // cells))
+
+    def warm_up(self, settings: Settings) -> None:
+        if settings["model.name"] not in REFERENCES:
+            import_module("study.qa.warming").warm_up(settings)
+
     def fit(self, settings: Settings, seed: int, context: Context) -> Iterator[Result]:
         if settings["model.name"] in REFERENCES:
             names = ("dev", "test") if context.final else ("dev",)
@@ -78,7 +103,20 @@ class QuestionAnswering(Trainable):
             return fit_reference(settings["model.name"], splits, judge_of(settings))
         from study.qa.fit import fit
 
-        return fit(settings, seed, context)
+        return (result for _, result in fit(settings, {seed: context}))
+
+    def fit_together(
+        self, settings: Settings, contexts: Mapping[int, Context]
+    ) -> Iterator[tuple[int, Result]]:
+        if can_fuse(settings) and all(context.world_size == 1 for context in contexts.values()):
+            from study.qa.fit import fit
+
+            return fit(settings, contexts)
+        return (
+            (seed, result)
+            for seed, context in contexts.items()
+            for result in self.fit(settings, seed, context)
+        )
 
 
 qa = QuestionAnswering()

@@ -31,6 +31,8 @@ def observe(folder, **placement):
     ].tolist()
     seen["f1"] = extraction.evaluate("dev")["f1"]
     seen["scores"] = task.scores("dev").tolist()
+    together = qa.fit_together(settings, {1: context, 2: context})
+    seen["seeds"] = [loss for _, loss in sorted((s, r["train"]["loss"]) for s, r in together if "train" in r)]
     *epochs, closing = qa.fit(settings, 0, context)
     return seen | {"losses": [epoch["train"]["loss"] for epoch in epochs], "test": closing["test"]["map"]}
 
