@@ -13,6 +13,8 @@ NAMES = {
     "tuned": "the tuned memory ablation, against a Ray Tune script on the transcribed equations",
     "suite": "five ablations with search, against that script on our model",
     "step": "MMN's training step, against the transcribed equations",
+    "fusion": "16 seeds of MMN trained together, against one at a time; on CUDA where there is one",
+    "fusion_demo": "the same on the demo corpus, with no data or download",
     "bilstm": "a Bi-LSTM epoch, against the textbook loop",
     "transformer": "fine-tuning and prediction, against CrossEncoder; needs the `benchmarks` extra",
     "empty": "1,000 empty runs, against Ray Tune",
