@@ -1,7 +1,7 @@
 """From settings and prepared inputs to a task with its model."""
 
 import inspect
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
@@ -13,6 +13,7 @@ from study.qa.extraction import Extraction
 from study.qa.resolve import model_settings, preset_of, section, task_of, train_settings
 from study.qa.selection import Selection
 from study.qa.windows import Windows
+from study.spec.dotted import nest
 from study.zoo.transformer import OnTransformer
 
 if TYPE_CHECKING:
@@ -27,15 +28,18 @@ def build_model(settings: Settings, dim: int) -> nn.Module:
     from study.code import load
 
     kind, ours = load(settings["model.name"]), {"name", *type(checked).model_fields}
-    arguments = {key: value for key, value in section(settings, "model").items() if key not in ours}
+    arguments = nest({key: value for key, value in section(settings, "model").items() if key not in ours})
     arguments |= {"dim": dim, "dropout": dropout}
     try:
         inspect.signature(kind).bind(**arguments)
     except TypeError as error:
-        raise StudyError(
-            f"model.name: cannot call {kind.__name__}({', '.join(arguments)}): {error}"
-        ) from None
-    return kind(**arguments)
+        call = f"{kind.__name__}({', '.join(arguments)})"
+        raise StudyError(f"model.name: cannot call {call}: {error} (null unsets an inherited key)") from None
+    if not isinstance(model := kind(**arguments), nn.Module):
+        raise StudyError(f"model.name: {kind.__name__} is not an nn.Module")
+    if settings["train.epochs"] and settings.get("encoder.frozen", True) and not list(model.parameters()):
+        raise StudyError(f"model.name: {kind.__name__} has no weights to train; set train.epochs to 0")
+    return model
 
 
 def whole_model(settings: Settings, dim: int, seed: int, context: Context) -> nn.Module:
@@ -46,7 +50,18 @@ def whole_model(settings: Settings, dim: int, seed: int, context: Context) -> nn
 
         backbone = None if settings["encoder.frozen"] else load_backbone(settings, encoder, context.device)
         model = OnTransformer(backbone, model, keeps_head(settings, encoder))
+        if backbone and model.head is None and settings.get("train.dropout"):
+            _set_head_dropout(backbone.network, settings["train.dropout"])
     return model.to(context.device)
+
+
+def _set_head_dropout(network: Any, rate: float) -> None:
+    body = set(network.base_model.modules())
+    layers = [layer for layer in network.modules() if isinstance(layer, nn.Dropout) and layer not in body]
+    if not layers:
+        raise StudyError("train.dropout: this checkpoint's own head has none; leave it at 0")
+    for layer in layers:
+        layer.p = rate
 
 
 def task_for(

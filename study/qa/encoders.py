@@ -33,6 +33,7 @@ Located = tuple[list[str], list[tuple[int, int]]]  # a text's tokens, and the ch
 
 class Encoder:
     Settings: ClassVar[type[Section]] = EncoderSettings
+    reads_a_corpus = True  # so that to know none of its words is a mistake
     commit: str | None = None  # of a hub model, where it must not be the latest
 
     def __init__(self, name: str, **values: Any) -> None:
@@ -158,7 +159,7 @@ class VectorFile(Encoder):
                 common += [vector] * (len(common) < COMMON_WORDS)
                 if is_wanted:
                     found[word.lower()] = vector
-        if not found:
+        if not found and self.reads_a_corpus:
             raise StudyError(f"{path}: it has a vector for none of the data's words")
         table = np.stack(common)
         unknown = 0.3 * noise(tokens, table.shape[1]) + (table.mean(0) if self.settings.normalize else 0)
@@ -170,9 +171,14 @@ def _rows(path: Path) -> Iterator[tuple[int, str, str]]:
     """Line number, word and the rest, without word2vec's header of two counts."""
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as lines:
+            width = 0
             for number, line in enumerate(lines, 1):
                 if line.strip() and not (number == 1 and re.fullmatch(r"\d+\s+\d+\s*", line)):
                     word, _, numbers = line.replace("\t", " ").partition(" ")
+                    width = width or len(numbers.split())
+                    if not re.match(r"\s*[-+]?\.?\d", numbers):
+                        word, *rest = line.rsplit(None, width)  # an entry such as ". . ." holds spaces
+                        numbers = " ".join(rest)
                     yield number, word, numbers
     except (OSError, EOFError, UnicodeError) as error:
         raise StudyError(f"{path}: not a GloVe or word2vec file in UTF-8 text ({error})") from None

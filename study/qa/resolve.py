@@ -161,9 +161,10 @@ def _merge(
     known = {key for each in (*names, name) for key in keys_of(each)}
     merged: dict[str, Any] = {"name": name}
     for key, setting in given.items():
-        if key in keys_of(name) or (isinstance(name, Entry) and setting.under in ("", name)):
+        for_own_model = not setting.under or isinstance(setting.under, Entry)
+        if key in keys_of(name) or (isinstance(name, Entry) and for_own_model):
             merged[key] = setting.value
-        elif key not in known and not isinstance(setting.under, Entry):
+        elif setting.under == name or (key not in known and not isinstance(setting.under, Entry)):
             fix = suggest(key, keys_of(name)) if keys_of(name) else "it has none"
             raise SettingError(f"{prefix}.{key}", f"{name or prefix} has no such setting; {fix}")
     return merged
@@ -179,7 +180,7 @@ def _data(layers: Sequence[Settings]) -> dict[str, Any]:
         if "name" in values and new.get("name", values["name"]) != values["name"]:
             kept = data.accepted_keys(new["name"])
             values = {key: value for key, value in values.items() if key in kept}
-        values |= new
+        values = {key: v for key, v in values.items() if key.partition(".")[0] not in new} | new
     return data.resolve_data(values)
 
 
@@ -207,6 +208,10 @@ def _model(layers: Sequence[Settings], task: data.Task, on_transformer: bool) ->
     given = _merge(layers, "model", "mmn-plus", keys_of)
     name, lengths = given["name"], TRANSFORMER_LENGTHS[task] if on_transformer else {}
     if isinstance(name, Entry):
+        for key, place in {"dim": "encoder.dim", "dropout": "train.dropout"}.items():
+            if key in given:
+                raise SettingError(f"model.{key}", f"your model gets this from {place}; set that")
+        given = {key: value for key, value in given.items() if value is not None}
         return given | checked(OWN_SETTINGS[task], lengths | given, "model").effective()
     if task == "span" and name not in BY_TASK[task]:
         choices = ", ".join(BY_TASK[task])

@@ -17,7 +17,6 @@ from study.qa.build import task_for, whole_model
 from study.qa.checkpoints import Checkpoint
 from study.qa.contextual import PairInputs, computed_features
 from study.qa.data import Question
-from study.qa.data.splits import wording
 from study.qa.encoders import Encoder, Located
 from study.qa.extraction import Answer, Extraction
 from study.qa.prepare import encode, encoder_of, search_of
@@ -40,6 +39,7 @@ class Remembering(Encoder):
     def __init__(self, encoder: Encoder, texts: Sequence[str]) -> None:
         self.encoder, self.tokens = encoder, dict(zip(texts, encoder.tokenize(texts), strict=True))
         self.table: dict[str, np.ndarray] = {}
+        encoder.reads_a_corpus = False
 
     def tokenize(self, texts: Sequence[str]) -> list[list[str]]:
         return [self.tokens.get(text) or self.encoder.tokenize([text])[0] for text in texts]
@@ -49,8 +49,7 @@ class Remembering(Encoder):
 
     def vectors(self, tokens: Sequence[str]) -> np.ndarray:
         if not self.table.keys() >= set(tokens):
-            # A vector file refuses words of which it knows none, so a known one goes along.
-            asked = [*(token for token in tokens if token not in self.table), "the", *list(self.table)[:100]]
+            asked = [token for token in tokens if token not in self.table]
             self.table |= dict(zip(asked, self.encoder.vectors(asked), strict=True))
         return np.stack([self.table[token] for token in tokens])
 
@@ -98,7 +97,7 @@ class SavedModel:
         self._require("selection")
         if isinstance(candidates, str):
             raise StudyError("candidates should be a list of texts, not one text")
-        return self.predict([Question("", question, wording(category), candidates=tuple(candidates))])[0]
+        return self.predict([Question("", question, category, candidates=tuple(candidates))])[0]
 
     def extract(self, question: str, context: str) -> Answer:
         self._require("span")

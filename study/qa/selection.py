@@ -12,6 +12,20 @@ from study.qa.metrics import Judge, Values
 from study.qa.task import QuestionTask
 from study.zoo.inputs import Batch
 
+ROUNDING = 1e-6  # relative; a few steps of a 32-bit float
+
+
+def with_ties_restored(scores: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    """A matrix product rounds by row, so a candidate's place in the batch would otherwise break its ties."""
+    order = np.lexsort((scores, owner))
+    ordered, starts = scores[order], np.ones(len(scores), bool)
+    starts[1:] = (np.diff(owner[order]) != 0) | ~np.isclose(
+        ordered[1:], ordered[:-1], ROUNDING, ROUNDING / 10
+    )
+    tied = np.empty_like(scores)
+    tied[order] = ordered[starts][starts.cumsum() - 1]
+    return tied
+
 
 class Selection(QuestionTask):
     returns = "a score per answer"
@@ -49,7 +63,8 @@ class Selection(QuestionTask):
         scores = torch.zeros(len(self.tokens.labels), device=context.device)
         for batch in self.share(rows):
             scores[self.inputs.put(self.tokens.answers_of(batch)[0])] = self.forward(batch).float()
-        return summed(scores, context).numpy(force=True)[self.tokens.answers_of(rows)[0]]
+        answers, owner = self.tokens.answers_of(rows)
+        return with_ties_restored(summed(scores, context).numpy(force=True)[answers], owner)
 
     def evaluate(self, split: str) -> Values:
         answers, owner = self.tokens.answers_of(self.tokens.rows(split))

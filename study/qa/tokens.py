@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from study.qa.data import Question
+from study.qa.data.splits import wording
 from study.qa.encoders import Encoder
 
 CHUNK = 20_000  # texts whose tokens are held as strings at one time
@@ -126,6 +127,7 @@ class Vocabulary:
         labels: np.ndarray,
     ) -> Tokens:
         words = list(self.ids)
+        categories = [wording(question.category) for split in splits.values() for question in split]
         return Tokens(
             questions=questions[0],
             answers=answers[0],
@@ -133,7 +135,7 @@ class Vocabulary:
             answer_lengths=answers[1],
             offsets=offsets,
             labels=labels,
-            categories=np.unique([q.category for s in splits.values() for q in s], return_inverse=True)[1],
+            categories=np.unique(categories, return_inverse=True)[1],
             splits=np.array([name for name, split in splits.items() for _ in split]),
             table=np.pad(self.encoder.vectors(words[1:]).astype(np.float32), ((1, 0), (0, 0))),
             rarity=_rarity(answers[0][: offsets[len(splits["train"])]], len(words)),

@@ -9,6 +9,7 @@ from pathlib import Path
 from study.protocol import Context, Description, Layer, Result, Settings, Trainable
 from study.qa import data
 from study.qa.answer_metrics import SPAN_METRICS
+from study.qa.data.splits import overlap_notes
 from study.qa.metrics import Judge
 from study.qa.prepare import encoder_of, prepare, prepare_tokens
 from study.qa.references import REFERENCES, fit_reference
@@ -66,6 +67,11 @@ class QuestionAnswering(Trainable):
             notes += cut_notes(Tokens.load(prepare_tokens(settings)))
         if earlier := first_stage(settings):
             notes += (f"First stage: {note}" for note in self.describe(earlier).notes)
+            taught = data.load(data_settings(earlier)).splits["train"]
+            for note in overlap_notes({**corpus.splits, "train": taught}):
+                notes += [note.replace(" in train", " in the first stage's training data")] * (
+                    " in train" in note
+                )
         return Description(
             notes, {split: [(q.id, q.text) for q in corpus.splits[split]] for split in ("dev", "test")}
         )

@@ -71,3 +71,8 @@ def test_pretrained_vectors_know_related_words(real_data, name):
     king, _, queen, other = encoder.vectors(tokens)[:4]
     assert tokens[:3] == ["king", ",", "queen"]
     assert king @ queen > king @ other + 0.2
+
+
+def test_an_entry_may_hold_spaces(tmp_path):
+    encoder = from_file(tmp_path / "v.txt", b"cat 1 2\n. . . 3 4\ndog 5 6\n", normalize=False)
+    assert encoder.vectors(["dog"]).tolist() == [[5, 6]]

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from study.qa.metrics import Judge, best_threshold, pseudo_values, ranking
+from study.qa.selection import with_ties_restored
 
 candidates = st.lists(st.tuples(st.integers(0, 2), st.booleans()), min_size=1, max_size=6)
 
@@ -85,3 +86,10 @@ def test_a_nan_score_is_not_a_ranking():
     values = Judge(classify=True)("dev", np.array([np.nan, 1]), np.array([True, False]), np.array([0, 2]))
     assert len(values) == 7
     assert np.isnan(list(values.values())).all()
+
+
+def test_scores_that_differ_by_rounding_tie_within_a_question_only():
+    near = np.nextafter(np.float32(1), 2)
+    scores = np.array([near, 2, 1, 1.001, near, np.nan], np.float32)
+    tied = with_ties_restored(scores, np.array([0, 0, 0, 0, 1, 1]))
+    np.testing.assert_array_equal(tied, np.array([1, 2, 1, 1.001, near, np.nan], np.float32))

@@ -109,3 +109,22 @@ for hook in qa.metrics, qa.identify, qa.prepare, qa.describe, qa.references:
 print(sorted({"torch", "pandas", "scipy", "ray"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_a_later_limit_replaces_limits_by_split():
+    assert resolved(DEMO | {"data.limit.train": 100}, {"data.limit": 20}) == resolved(
+        DEMO | {"data.limit": 20}
+    )
+
+
+def test_a_key_set_beside_a_model_that_lacks_it_is_refused():
+    with pytest.raises(SettingError, match="cnn has no such setting"):
+        resolved(DEMO | {"model": "attentive-bilstm"}, {"model": "cnn", "model.layers": 2})
+
+
+def test_own_models_inherit_each_other_s_keys_but_cannot_take_ours():
+    first = DEMO | {"model": "nets:A", "model.width": 4}
+    assert resolved(first, {"model": "nets:B"})["model.width"] == 4
+    assert "model.width" not in resolved(first, {"model": "nets:B", "model.width": None})
+    with pytest.raises(SettingError, match=r"train\.dropout"):
+        resolved(first, {"model.dropout": 0.5})

@@ -55,3 +55,14 @@ def test_its_paths_start_from_their_layer(tmp_path):
 def test_errors_name_the_key(values, message):
     with pytest.raises(SettingError, match=message):
         resolved(SMALL, values)
+
+
+def test_test_questions_in_the_first_stage_are_reported(tmp_path):
+    for name in "ab":
+        rows = "".join(
+            f"{name} {n}?,{answer},{int(answer == 'yes')}\n" for n in range(20) for answer in ("yes", "no")
+        )
+        (tmp_path / f"{name}.csv").write_text(f"question,answer,label\n{rows}")
+    files = {"data.train": "a.csv", "data.test": "b.csv", "transfer.data.path": "b.csv", "encoder": "random"}
+    notes = qa.describe(qa.resolve([Layer(files, tmp_path)])).notes
+    assert any("16 of the 20 test questions also occur in the first stage's" in note for note in notes)

@@ -195,3 +195,8 @@ qa.prepare(settings), encoder_of(settings)._source()
 print(sorted({{"torch", "transformers"}} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_train_dropout_reaches_a_checkpoint_s_own_head(tmp_path, tiny):
+    task = task_of(tmp_path, {"encoder": tiny(RANKER), "model": "cross-encoder", "train.dropout": 0.7})
+    assert task.model.backbone.network.dropout.p == 0.7

@@ -13,7 +13,7 @@ from study.qa.data.columns import assign_roles, header_score, likely_task, plain
 from study.qa.data.records import SPLITS, Corpus, Question, Task
 from study.qa.data.settings import PATH_KEYS, Columns, DataSettings, task_of
 from study.qa.data.spans import Span, find_span
-from study.qa.data.splits import carve, counted, keep_questions, wording
+from study.qa.data.splits import carve, counted, keep_questions, linked, wording
 from study.qa.data.tables import Row, read_table
 
 _LABELS = {
@@ -55,7 +55,8 @@ def read(files: Mapping[str, Path], settings: DataSettings) -> Corpus:
         splits = {split: [q for q in questions if q.answers] for split, questions in splits.items()}
         notes.append(f"Questions without an answer are left out: {counted(lost)}.")
     if missing := [split for split in SPLITS if split not in splits]:
-        splits |= carve(splits["train"], missing, lambda question: question.context or wording(question.text))
+        rest = splits["train"]
+        splits |= carve(rest, missing, linked(rest)) if task == "span" else carve(rest, missing)
         unit = "passage" if task == "span" else "question"
         notes.append(
             f"A tenth of {files['train'].name} is held out for {' and for '.join(missing)}, by {unit}."
@@ -114,6 +115,7 @@ def _key(cells: Mapping[str, Any]) -> Key:
         if role in cells and (isinstance(cells[role], list | dict) or not _text(cells[role])):
             raise ValueError(f"the {role} is {'not text' if _text(cells[role]) else 'empty'}")
     text, context = _text(cells["question"]), str(cells.get("context", ""))  # offsets count its spaces
+    (text + context).encode()  # JSON can hold half of an emoji, which no tokenizer takes
     return _text(cells.get("id")) or _made_id(text, context), text, context
 
 
@@ -126,6 +128,7 @@ def _pairs(cells: Mapping[str, Any], labelled: bool) -> list[tuple[str, bool]]:
     candidates = [_text(candidate) for candidate in _listed(cells["answer"])]
     if not all(candidates) or any(isinstance(candidate, dict) for candidate in _listed(cells["answer"])):
         raise ValueError("the answer is empty, or not text")
+    "".join(candidates).encode()
     labels = [_label(label) for label in _listed(cells["label"])] if labelled else [False] * len(candidates)
     if len(labels) != len(candidates):
         raise ValueError(f"{len(candidates)} candidates but {len(labels)} labels")
@@ -169,7 +172,7 @@ def _question(key: Key, category: str, entries: list[Any], task: Task, labelled:
     name, text, context = key
     texts, marks = tuple(entry[0] for entry in entries), tuple(entry[1] for entry in entries)
     if task == "selection":
-        return Question(name, text, wording(category), candidates=texts, labels=marks if labelled else ())
+        return Question(name, text, category, candidates=texts, labels=marks if labelled else ())
     return Question(
         name, text, category, context=context, answers=texts, span=next(filter(None, marks), None)
     )

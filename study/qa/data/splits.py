@@ -72,15 +72,37 @@ def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} in {split}" for split, count in counts.items() if count)
 
 
+def identity(question: Question) -> tuple[str, ...]:
+    """Equal for two questions of which one would give the other away."""
+    return wording(question.text), *map(wording, question.answers[:1])
+
+
+def linked(questions: Sequence[Question]) -> Callable[[Question], str]:
+    """Groups in which no passage is divided, nor a question that is asked of several passages."""
+    parent: dict[str, str] = {}
+
+    def root(question: Question) -> str:
+        passage = question.context
+        while (above := parent.get(passage, passage)) != passage:
+            parent[passage], passage = parent.get(above, above), above
+        return passage
+
+    first: dict[tuple[str, ...], Question] = {}
+    for question in questions:
+        low, high = sorted([root(first.setdefault(identity(question), question)), root(question)])
+        parent[high] = low
+    return root
+
+
 def overlap_notes(splits: Mapping[str, Sequence[Question]]) -> list[str]:
-    """Questions that stand in two splits; for spans, with the same passage."""
-    seen = {split: [(wording(q.text), q.context) for q in questions] for split, questions in splits.items()}
+    """Questions that stand in two splits; for spans, with the same answer."""
+    seen = {split: list(map(identity, questions)) for split, questions in splits.items()}
     notes = []
     for early, late in (("train", "test"), ("train", "dev"), ("dev", "test")):
         known = set(seen[early])
         if shared := sum(question in known for question in seen[late]):
             notes.append(
-                f"{shared:,} of the {len(seen[late]):,} {late} questions also occur in {early}, "
-                f"which can flatter {late} scores."
+                f"{shared:,} of the {len(seen[late]):,} {late} questions also occur{'s' * (shared == 1)} "
+                f"in {early}, which can flatter {late} scores."
             )
     return notes

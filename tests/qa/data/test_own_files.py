@@ -232,3 +232,18 @@ def test_a_slow_corpus_is_read_once(corpus, monkeypatch, task):
     catalog._load.cache_clear()
     monkeypatch.delattr(catalog.demo, "read")
     assert corpus(name="demo", task=task, limit=7) == first
+
+
+def test_a_question_asked_of_several_passages_stays_in_one_split(corpus, write):
+    rows = [
+        {"question": f"Who has key {n}?", "context": f"Ada has key {n} on day {day}.", "answers": ["Ada"]}
+        for n in range(20)
+        for day in range(3)
+    ]
+    own = corpus(path=write("a.jsonl", lines(rows)), task="span")
+    assert [len({q.text for q in split}) for split in own.splits.values()] == [16, 2, 2]
+
+
+def test_half_an_emoji_is_refused_with_its_line(write):
+    with pytest.raises(StudyError, match="line 1"):
+        read_questions(write("a.jsonl", '{"question": "Who \\ud83d?", "answer": "Ada"}\n'))
