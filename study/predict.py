@@ -98,10 +98,10 @@ def _table(model: "SavedModel", questions: Sequence["Question"]) -> "pd.DataFram
 
 
 def _write(table: "pd.DataFrame", output: Path | None) -> None:
-    from study.report.exports import _inert
+    from study.report.exports import inert
 
     if output is None or output.suffix.lower() == ".csv":
-        table.map(_inert).to_csv(output or sys.stdout, index=False)
+        table.map(inert).to_csv(output or sys.stdout, index=False)
     elif output.suffix.lower() == ".jsonl":
         table.to_json(output, orient="records", lines=True, force_ascii=False)
     else:

@@ -4,7 +4,17 @@ A study reads its code once. Workers import from that snapshot, so that editing 
 runs can never put a new version's score under an old version's id.
 """
 
-from study.code.loading import load, pin, unforeseen_files, watch_execution
+from study.code.loading import load, pin, pinned, unforeseen_files, watch_execution
 from study.code.snapshots import BUILT_IN, PACKAGE, Code, snapshot
 
-__all__ = ["BUILT_IN", "PACKAGE", "Code", "load", "pin", "snapshot", "unforeseen_files", "watch_execution"]
+__all__ = [
+    "BUILT_IN",
+    "PACKAGE",
+    "Code",
+    "load",
+    "pin",
+    "pinned",
+    "snapshot",
+    "unforeseen_files",
+    "watch_execution",
+]

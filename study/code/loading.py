@@ -43,6 +43,10 @@ def pin(sources: Mapping[str, bytes]) -> None:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _PinnedFinder)
 
 
+def pinned(file: str) -> bytes | None:
+    return _pinned.get(file)
+
+
 @cache
 def watch_execution() -> None:
     sys.addaudithook(_note_execution)

@@ -9,7 +9,6 @@ from typing import Any
 from safetensors.torch import load_file, save_file
 
 from study import code
-from study.code.loading import _pinned
 from study.protocol import Context, Result, Settings
 from study.qa.build import build_task
 from study.qa.case import case
@@ -82,5 +81,5 @@ def keep_code(entry: str, folder: Path) -> str:
         root = next(root for root in found.roots if Path(file).is_relative_to(root))
         copy = folder / Path(file).relative_to(root)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(_pinned.get(file, source))  # as it was trained, though it may be edited by now
+        copy.write_bytes(code.pinned(file) or source)  # as it was trained, though it may be edited by now
     return Path(entry).name

@@ -139,7 +139,7 @@ def _markdown(table: Table, warnings: Sequence[str]) -> str:
     return "\n\n".join([grid, *(_escaped(remark) for remark in (table.note, *warnings) if remark)]) + "\n"
 
 
-def _inert(value: Any) -> Any:
+def inert(value: Any) -> Any:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if not isinstance(value, str):
         return value
@@ -154,4 +154,4 @@ def _csv(table: Table) -> str:
         data = pd.DataFrame(
             [list(map(_words, row)) for _, body in table.bodies for row in body], columns=_titles(table)
         )
-    return data.map(_inert).rename(columns=_inert).to_csv(index=False)
+    return data.map(inert).rename(columns=inert).to_csv(index=False)
