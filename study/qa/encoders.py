@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from study.errors import StudyError
 from study.files import local_copy
@@ -67,9 +68,12 @@ def conditioned(vectors: np.ndarray, table: np.ndarray, settings: TableSettings)
         centre = table.mean(0)
         vectors, table = vectors - centre, table - centre
     if settings.dim < table.shape[1]:
-        axes = np.linalg.eigh((table.T @ table).astype(np.float64)).eigenvectors[:, ::-1][:, : settings.dim]
-        axes = (axes * np.sign(axes.sum(0))).astype(np.float32)  # an axis's sign is the solver's whim
-        vectors, table = vectors @ axes, table @ axes
+        with threadpool_limits(1):  # the last bits would follow the thread count, and training magnifies them
+            axes = np.linalg.eigh((table.T @ table).astype(np.float64)).eigenvectors[:, ::-1][
+                :, : settings.dim
+            ]
+            axes = (axes * np.sign(axes.sum(0))).astype(np.float32)  # an axis's sign is the solver's whim
+            vectors, table = vectors @ axes, table @ axes
     return vectors / (np.linalg.norm(table, axis=1).mean() or 1) if settings.normalize else vectors
 
 

@@ -2,9 +2,11 @@ import gzip
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from study.errors import StudyError
-from study.qa.encoders import ENCODERS
+from study.qa.encoders import ENCODERS, conditioned
+from study.qa.settings import TableSettings
 
 CLEAN = "cat 1 2 3\ndog 0 -1 0.5\nmat 4 4 1\n"
 
@@ -76,3 +78,12 @@ def test_pretrained_vectors_know_related_words(real_data, name):
 def test_an_entry_may_hold_spaces(tmp_path):
     encoder = from_file(tmp_path / "v.txt", b"cat 1 2\n. . . 3 4\ndog 5 6\n", normalize=False)
     assert encoder.vectors(["dog"]).tolist() == [[5, 6]]
+
+
+def test_a_narrowed_table_does_not_depend_on_the_thread_count():
+    table = np.random.default_rng(0).normal(size=(5000, 384)).astype(np.float32)
+    narrowed = []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            narrowed.append(conditioned(table, table, TableSettings()))
+    assert np.array_equal(*narrowed)
