@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from study.qa.tokens import Tokens
 
@@ -68,6 +69,7 @@ def nearest(
     return pools
 
 
+@threadpool_limits.wrap(limits=1, user_api="blas")  # else near ties would follow the thread count
 def find_pools(
     tokens: Tokens,
     rows: np.ndarray,
