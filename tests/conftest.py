@@ -8,12 +8,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-DATA = os.environ.pop("STUDY_DATA", "")
+DATA = os.environ.get("STUDY_DATA")
 DATA = Path(DATA).resolve() if DATA else None
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_cache(tmp_path_factory):
+def own_cache_and_no_data(tmp_path_factory):
+    os.environ.pop("STUDY_DATA", None)
     os.environ["STUDY_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
