@@ -3,6 +3,7 @@
 import math
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -66,10 +67,16 @@ class Session:
         self._write_specs()  # from now on, `study clean` sees the study's folder
         schedule = Schedule(ledger, self.progress)
         try:
-            with self.progress, connected(address, math.ceil(plan.spec.resources.cpu)) as is_remote:
+            with (
+                self.progress,
+                # It goes after Ray, whose workers write to it. A cluster's may outlast us by a moment.
+                TemporaryDirectory(prefix="study-", ignore_cleanup_errors=True) as scratch,
+                connected(address, math.ceil(plan.spec.resources.cpu)) as is_remote,
+            ):
                 from study.engine.tuning import run_schedule
 
-                self._hardware = provenance.hardware(run_schedule(schedule, is_remote, self._write_if_due))
+                nodes = run_schedule(schedule, is_remote, Path(scratch), self._write_if_due)
+                self._hardware = provenance.hardware(nodes)
         finally:
             schedule.writer.flush()
         self.hopeless = schedule.hopeless

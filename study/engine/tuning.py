@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import tempfile
 import time
 from collections.abc import Callable
 from functools import cache, partial
@@ -30,7 +29,9 @@ class _Hopeless(Exception):
     pass
 
 
-def run_schedule(schedule: Schedule, is_remote: bool, on_tick: Callable[[], None]) -> list[dict[str, float]]:
+def run_schedule(
+    schedule: Schedule, is_remote: bool, scratch: Path, on_tick: Callable[[], None]
+) -> list[dict[str, float]]:
     """Returns the resources of the nodes that it ran on."""
     resources = schedule.ledger.plan.spec.resources
     placement = cluster.place(resources, cluster.nodes(is_remote))
@@ -41,11 +42,11 @@ def run_schedule(schedule: Schedule, is_remote: bool, on_tick: Callable[[], None
     dispatcher = _Dispatcher(schedule, is_remote)
     for name in ("ray", "ray.tune", "ray.air"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    with tempfile.TemporaryDirectory(prefix="study-tune-") as scratch, contextlib.suppress(_Hopeless):
+    with contextlib.suppress(_Hopeless):
         workspace = Workspace.of(
             schedule.program,
             ray.put if is_remote else None,
-            scratch=Path(scratch),
+            scratch=scratch,
             checkpoint_seconds=resources.checkpoint_seconds,
             uses_gpu=placement.gpu > 0,
         )
@@ -59,7 +60,7 @@ def run_schedule(schedule: Schedule, is_remote: bool, on_tick: Callable[[], None
             reuse_actors=True,
             raise_on_failed_trial=False,
             trial_dirname_creator=lambda trial: trial.trial_id,
-            storage_path=scratch,
+            storage_path=str(scratch),
             verbose=0,
         )
     return [node["Resources"] for node in ray.nodes()]
