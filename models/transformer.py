@@ -32,7 +32,6 @@ class Backbone(nn.Module):
         """`template` has an (id, type) for each special token, with ids -1 and -2 for the two texts."""
         super().__init__()
         self.network, self.template, self.pad, self.bf16 = network, template, pad, bf16
-        self.has_head = network.base_model is not network
         self._body, network.base_model.forward = network.base_model.forward, self._in_precision
         config = network.config
         self.packs = config.model_type in packed_bert.FAMILIES and not getattr(config, "is_decoder", False)

@@ -5,7 +5,8 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from platformdirs import user_cache_path
 from study.errors import StudyError
 
 REMEMBERED_BYTES = 64 << 20  # the digest of anything larger is kept on disk
+OPENING_BYTES = 16 << 10  # opening a file takes as long as reading this much
 
 
 def cache_folder() -> Path:
@@ -27,40 +29,49 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
+def _entries(entry: Path | os.DirEntry[str]) -> Iterator[Path | os.DirEntry[str]]:
+    # No Path per file: TriviaQA's evidence has half a million of them.
+    if not entry.is_dir():
+        yield entry
+        return
+    for child in list(os.scandir(entry)):
+        if child.name != "__pycache__" and (not child.is_symlink() or Path(child).exists()):
+            yield from _entries(child)
+
+
 def files_under(path: Path) -> list[Path]:
     """The file itself, or every file below a folder, links followed, less Python's caches."""
-    if not path.is_dir():
-        return [path]
-    folders = (found for found in os.walk(path, followlinks=True) if not found[0].endswith("__pycache__"))
-    return sorted(file for root, _, names in folders for name in names if (file := Path(root, name)).exists())
+    return sorted(map(Path, _entries(path)))
+
+
+def _versions(path: Path) -> list[tuple[int, int, int, str]]:
+    stats = ((entry.stat(), os.fspath(entry)) for entry in _entries(path))
+    return sorted((stat.st_size, stat.st_ctime_ns, stat.st_ino, name) for stat, name in stats)
 
 
 def stamp(path: Path) -> str:
     """Changes whenever the content of a file or folder may have, and costs no reading."""
-    stats = ((str(file), file.stat()) for file in files_under(path))
-    return digest([(name, stat.st_size, stat.st_ctime_ns, stat.st_ino) for name, stat in stats])
+    return digest(_versions(path))
 
 
 def content_digest(path: Path) -> str:
     """A hash of a file's bytes, or of a folder's names and bytes."""
-    return _content_digest(path, stamp(path))
+    versions = _versions(path)
+    return _content_digest(path, digest(versions), sum(size + OPENING_BYTES for size, *_ in versions))
 
 
 @cache
-def _content_digest(path: Path, version: str) -> str:
+def _content_digest(path: Path, version: str, cost: int) -> str:
     def read(file: Path) -> str:
         with file.open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()[:20]
 
     def compute() -> str:
-        return (
-            digest({str(file.relative_to(path)): read(file) for file in files})
-            if path.is_dir()
-            else read(path)
-        )
+        if not path.is_dir():
+            return read(path)
+        return digest({str(file.relative_to(path)): read(file) for file in files_under(path)})
 
-    files = files_under(path)
-    if sum(file.stat().st_size for file in files) < REMEMBERED_BYTES:
+    if cost < REMEMBERED_BYTES:
         return compute()
     memo = build_once(
         cache_folder() / "digests" / version, lambda draft: (draft / "is").write_text(compute())
@@ -87,15 +98,39 @@ def local_copy(location: str) -> Path:
     """A path as it is; a file or folder at a URL such as s3://, copied once per version into the cache."""
     if "://" not in location:
         return Path(location)
+    if copy := remote_copy(location):
+        return copy
+    raise StudyError(f"{location}: no such file or folder")
+
+
+def remote_copy(url: str) -> Path | None:
+    return _copiers[-1](url)
+
+
+@contextmanager
+def remote_files_pinned() -> Iterator[None]:
+    """Meanwhile each URL is looked at once, so that neither a change nor an outage there reaches a study."""
+    _copiers.append(cache(_copy))
+    try:
+        yield
+    finally:
+        _copiers.pop()
+
+
+def _copy(url: str) -> Path | None:
     from study.store.filesystem import explained, open_filesystem
 
-    with explained(location):
-        filesystem, root = open_filesystem(location)
-        versions = {name: filesystem.ukey(name) for name in filesystem.find(root)}
+    with explained(url):
+        filesystem, root = open_filesystem(url)
+        listed = filesystem.find(root, detail=True)
+        versions = {name: details.get("ETag") or filesystem.ukey(name) for name, details in listed.items()}
         if not versions:
-            raise StudyError(f"{location}: no such file or folder")
+            return None
         name = Path(root).name
         folder = cache_folder() / "remote" / digest([root, versions])
         return (
             build_once(folder, lambda draft: filesystem.get(root, str(draft / name), recursive=True)) / name
         )
+
+
+_copiers: list[Callable[[str], Path | None]] = [_copy]

@@ -28,14 +28,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if not (args.dry_run or args.debug):
         return run(args.spec, args.overrides, args.address, args.force)[1]
+    from study.files import remote_files_pinned
     from study.inspection import debug, print_plan
     from study.spec.plan import load_plan
 
-    plan = load_plan(args.spec, args.overrides)
-    if args.dry_run:
-        print_plan(plan, cli.console(), args.force)
-        return 0
-    return int(debug(plan, cli.console()).status != "done")
+    with remote_files_pinned():
+        plan = load_plan(args.spec, args.overrides)
+        if args.dry_run:
+            print_plan(plan, cli.console(), args.force)
+            return 0
+        return int(debug(plan, cli.console()).status != "done")
 
 
 def run(
@@ -45,10 +47,11 @@ def run(
     force: bool,
 ) -> tuple["Tables", int]:
     """The tables and the exit code."""
+    from study.files import remote_files_pinned
     from study.session import Session
     from study.spec.plan import load_plan
 
-    plan, console = load_plan(spec, overrides), cli.console()
+    console = cli.console()
     typed = (
         [f"{key}={value}" for key, value in overrides.items()]
         if isinstance(overrides, Mapping)
@@ -57,8 +60,10 @@ def run(
     command = shlex.join(
         ["python", "-m", "study.run", "spec.yaml" if isinstance(spec, Mapping) else str(spec), *typed]
     )
-    session = Session(plan, console, command, force)
-    tables = session.run(address)
+    with remote_files_pinned():
+        plan = load_plan(spec, overrides)
+        session = Session(plan, console, command, force)
+        tables = session.run(address)
 
     from study.report import print_gains, write_report
 

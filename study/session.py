@@ -63,7 +63,7 @@ class Session:
         unsearched = [tuner.untuned for tuner in ledger.searches if not tuner.is_over]
         wanted = [*(run.configuration for run in ledger.missing), *unsearched]
         for settings in {configuration.id: configuration.settings for configuration in wanted}.values():
-            plan.program.trainable.prepare(settings)  # bad data shows before Ray starts
+            plan.program.prepare(settings)  # bad data shows before Ray starts
         self._write_specs()  # from now on, `study clean` sees the study's folder
         schedule = Schedule(ledger, self.progress)
         try:
@@ -93,6 +93,7 @@ class Session:
         from study.tabulate import Tabulator
 
         tables = Tabulator(self.ledger).tables(self.command, self._hardware)
+        self.plan.program.check_identity_unchanged()  # the tables quote the data as it is now
         save(tables, self.folder)
         if tables.manifest.finished:
             claim = self.ledger.claim()

@@ -33,9 +33,8 @@ class Job:
     shipments: Mapping[Path, Any] = field(default_factory=dict)  # how other nodes get the prepared files
 
     def __deepcopy__(self, memo: Any) -> "Job":
-        return (
-            self  # Tune keeps several copies of each trial's config for ever; one `tasks = []` frees them all
-        )
+        """Tune keeps several copies of each trial's config for ever. Emptying this one frees them all."""
+        return self
 
     def __repr__(self) -> str:
         return "job"

@@ -33,7 +33,7 @@ class WorkerSpent(Exception):
 
 def run_job(job: Job, workspace: Workspace, emit: Emit, rank: int = 0, world_size: int = 1) -> None:
     for task in job.tasks:
-        workspace.scratch.mkdir(mode=0o700, exist_ok=True)
+        workspace.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
         log = log_file(workspace.scratch, next(iter(task.run_ids.values())), rank)
         with tempfile.TemporaryDirectory(dir=workspace.scratch) as folder, captured(log) as read_log:
             Attempt(task, job, workspace, Path(folder), emit, rank, world_size).run_guarded(read_log)
@@ -105,6 +105,8 @@ class Attempt:
             error = explain(raised)
             if self.world_size > 1 and LOST_PEER.search(error):
                 raise  # another worker's fault; the driver tries again
+            if len(self.recorders) > 1 and SPOILS_PROCESS.search(error):
+                raise WorkerSpent from raised  # the driver tries these seeds again, one at a time
         stopped_early = bool(error) or any(recorder.is_over for recorder in self.recorders.values())
         is_spent = bool(SPOILS_PROCESS.search(error)) or (self.world_size > 1 and stopped_early)
         if error or not self.rank:

@@ -1,8 +1,9 @@
 """Decides what trains next, and what becomes of each result or fault. It knows nothing of Ray."""
 
+import logging
 import random
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,11 @@ if TYPE_CHECKING:
 
 DEATHS_ALLOWED = 3  # of a run's worker, with no checkpoint in between
 FAILURES_ALIKE = 5
+LOW_MEMORY = "low on memory"  # Ray's words when it kills workers, the innocent among them, to save a node
+NO_CUDA = (
+    "Runs hold a GPU that torch cannot use, so their device is the CPU. "
+    "Check torch's build and the GPU's driver, or set resources.gpu=0 to use every core."
+)
 
 
 class Schedule:
@@ -32,6 +38,8 @@ class Schedule:
         self._ready = RunQueue()
         self._waiting: dict[str, list[Run]] = defaultdict(list)  # by the id of their first stage
         self._jobs: dict[str, list[list[Run]]] = {}  # each job's unsettled runs, task by task
+        self._crowded: deque[Run] = deque()  # their last try has the machines to itself
+        self._alone = ""  # the job of such a try
         self._excused: set[str] = set()
         self._deaths: Counter[str] = Counter()
         self._failures: list[tuple[Run, Record]] | None = None if ledger.cached else []
@@ -53,11 +61,15 @@ class Schedule:
 
     @property
     def is_over(self) -> bool:
-        return not (self._ready or self._jobs or self._searches)
+        return not (self._ready or self._crowded or self._jobs or self._searches)
 
     def next_job(self, name: str) -> Job | None:
-        if len(self._jobs) >= self.slots or not (batches := self._next_batches()):
+        if len(self._jobs) >= self.slots or self._alone in self._jobs:
             return None
+        if not (batches := self._next_batches()):
+            if self._jobs or not self._crowded:
+                return None
+            batches, self._alone = [[self._crowded.popleft()]], name
         self._jobs[name] = batches
         in_trainer = self.uses_trainer and not batches[0][0].is_reference
         return Job([self._task(runs) for runs in batches], in_trainer)
@@ -90,10 +102,12 @@ class Schedule:
             self._deaths[run.id] += 1
         self._excused.discard(name)
         for run in (run for batch in batches for run in batch):
-            if self._deaths[run.id] < DEATHS_ALLOWED:
+            if self._deaths[run.id] == DEATHS_ALLOWED - 1 and LOW_MEMORY in fault:
+                self._crowded.append(run)
+            elif self._deaths[run.id] < DEATHS_ALLOWED:
                 self._enqueue([run])
             else:
-                causes = "crashed, run out of memory" + " or hung past train.timeout" * bool(run.timeout)
+                causes = "crashed or run out of memory" + ", or hung past train.timeout" * bool(run.timeout)
                 verdict = f"Its worker died {DEATHS_ALLOWED} times; it may have {causes}"
                 self._fail(run, f"{fault}\n{verdict}".strip(), last_words(run.id))
 
@@ -146,7 +160,7 @@ class Schedule:
         first = runs[0]
         settings, metric = first.configuration.settings, first.configuration.metric
         resumed = [run.id for run in runs if run.id in self._checkpointed]
-        prepared = dict(self.program.trainable.prepare(settings))
+        prepared = self.program.prepare(settings)
         if resumed or first.first_stage:
             self.writer.flush()
         if first.first_stage:
@@ -188,6 +202,9 @@ class Schedule:
             self.writer.submit(self.store.remove_checkpoints, [run.id])
         if not run.is_reference:
             self._watch_failures(run, record)
+        if self.uses_gpu and record.device == "cpu" and not run.is_reference:
+            self.uses_gpu = False
+            logging.getLogger("study").warning(NO_CUDA)
         if record.status == "done" and not run.is_reference:
             self._ready.note_duration(record.seconds)
         self.ledger.trained.add(run.id)

@@ -3,13 +3,15 @@
 import contextlib
 import logging
 import time
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray import tune
+from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError
+from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from study.engine import cluster
@@ -23,6 +25,7 @@ from study.files import digest
 
 HEAD_ONLY = {"node:__internal_head__": 0.0001}
 RECOUNT_SECONDS = 5
+SHIPMENTS_KEPT = 32  # in the object store; each first stage's weights are one
 
 
 class _Hopeless(Exception):
@@ -42,7 +45,7 @@ def run_schedule(
     dispatcher = _Dispatcher(schedule, is_remote)
     for name in ("ray", "ray.tune", "ray.air"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    with contextlib.suppress(_Hopeless):
+    with contextlib.suppress(_Hopeless), _any_loss_as_a_death():
         workspace = Workspace.of(
             schedule.program,
             ray.put if is_remote else None,
@@ -55,6 +58,7 @@ def run_schedule(
             tune.with_parameters(Worker, workspace=workspace, placement=placement),
             resources_per_trial=tune.PlacementGroupFactory([bundle]),
             search_alg=dispatcher,
+            scheduler=_InOrder(),
             callbacks=[_Collector(dispatcher, workspace.scratch, on_tick)],
             num_samples=-1,
             reuse_actors=True,
@@ -66,13 +70,39 @@ def run_schedule(
     return [node["Resources"] for node in ray.nodes()]
 
 
+@contextlib.contextmanager
+def _any_loss_as_a_death() -> Iterator[None]:
+    """Tune ends the whole experiment when Ray's memory monitor kills an actor, or a result is lost with its node."""
+    get = ray.get
+
+    def get_or_death(*arguments: Any, **options: Any) -> Any:
+        try:
+            return get(*arguments, **options)
+        except (OutOfMemoryError, ObjectLostError) as error:
+            raise RayActorError(error_msg=str(error).partition("\n")[0]) from None
+
+    ray.get = get_or_death
+    try:
+        yield
+    finally:
+        ray.get = get
+
+
+class _InOrder(FIFOScheduler):
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        """Tune's own looks through every trial there has been, at each of its steps."""
+        return next((trial for trial in tune_controller.get_live_trials() if trial.status == "PENDING"), None)
+
+
 class _Dispatcher(Searcher):
     """To Tune, the schedule is a search algorithm: it names the next job, or says to wait."""
 
     def __init__(self, schedule: Schedule, is_remote: bool) -> None:
         super().__init__()
         self.schedule, self.is_remote, self.jobs = schedule, is_remote, dict[str, Job]()
-        self._ship = cache(lambda path: Shipment.of(digest(str(path)), [path], {}, ray.put))
+        self._ship = lru_cache(SHIPMENTS_KEPT)(
+            lambda path: Shipment.of(digest(str(path)), [path], {}, ray.put)
+        )
 
     def suggest(self, trial_id: str) -> Any:
         job = self.schedule.next_job(trial_id)
@@ -100,7 +130,8 @@ class _Collector(tune.Callback):
         self._counted = time.monotonic()
 
     def on_trial_start(self, trial: Any, **_: Any) -> None:
-        self.dispatcher.jobs.pop(trial.trial_id).tasks = []
+        job = self.dispatcher.jobs.pop(trial.trial_id)
+        job.tasks, job.shipments = [], {}
 
     def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:
         post = result.pop("post")

@@ -12,7 +12,7 @@ import ray
 from ray import tune
 
 from study.engine.cluster import Placement
-from study.engine.jobs import Event, Job
+from study.engine.jobs import Checkpointed, Event, Job
 from study.engine.logs import explain
 from study.engine.runner import WorkerSpent, run_job
 from study.engine.workspace import Workspace
@@ -21,9 +21,9 @@ STEP_SECONDS = 1.0  # a step always returns, so that Tune can stop the actor
 LINGER_SECONDS = 0.05  # for more events to share the trip to the driver
 
 
-@dataclass
+@dataclass(repr=False)
 class Post:
-    """Opaque to Tune, which would flatten, copy and keep a dict."""
+    """Opaque to Tune, which would flatten, copy and keep a dict, and turns each result into text."""
 
     events: list[Event] = field(default_factory=list)
     fault: str | None = None  # set once the job is over; empty if it ended well
@@ -48,6 +48,7 @@ class Worker(tune.Trainable):
                 item = self.outbox.get(timeout=left)
             except queue.Empty:
                 break
+            self.outbox.task_done()
             if isinstance(item, str):
                 post.fault = item
             else:
@@ -56,12 +57,17 @@ class Worker(tune.Trainable):
         self.is_spent = bool(post.fault)
         return {"post": post, "done": post.fault == ""}
 
+    def _send(self, event: Event) -> None:
+        if isinstance(event, Checkpointed):
+            self.outbox.join()  # while the driver is held up, checkpoints must not pile up in memory
+        self.outbox.put(event)
+
     def _work(self, job: Job) -> None:
         try:
             if job.in_trainer:
                 self._train(job)
             else:
-                run_job(job, self.workspace, self.outbox.put)
+                run_job(job, self.workspace, self._send)
         except BaseException as error:
             self.outbox.put(explain(error))
         else:
@@ -70,19 +76,21 @@ class Worker(tune.Trainable):
     def _train(self, job: Job) -> None:
         """Results and checkpoints come back through this actor, so that nodes need share no storage."""
         import torch
-        from ray.train import RunConfig, ScalingConfig
+        from ray.train import FailureConfig, RunConfig, ScalingConfig
         from ray.train.torch import TorchConfig, TorchTrainer
         from ray.util.queue import Queue
 
         here = {"label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}, "num_cpus": 0}
-        channel = self.channel = getattr(self, "channel", None) or Queue(maxsize=4, actor_options=here)
+        channel = self.channel = getattr(self, "channel", None) or Queue(maxsize=2, actor_options=here)
 
         def relay() -> None:
             for event in iter(channel.get, None):
-                self.outbox.put(event)
+                self._send(event)
 
         placement, relaying = self.placement, threading.Thread(target=relay, daemon=True)
         whole_gpus = placement.gpu >= 1 and torch.distributed.is_nccl_available()  # NCCL cannot share a GPU
+        # Train would start the job over, for ever. The driver knows which seeds and epochs are done.
+        no_retries = FailureConfig(max_preemption_failures=0, controller_failure_limit=0)
         relaying.start()
         try:
             with tempfile.TemporaryDirectory(prefix="study-train-") as scratch:
@@ -96,7 +104,9 @@ class Worker(tune.Trainable):
                         resources_per_worker={"CPU": placement.cpu}
                         | ({"GPU": placement.gpu} if placement.gpu else {}),
                     ),
-                    run_config=RunConfig(name=uuid.uuid4().hex, storage_path=scratch),
+                    run_config=RunConfig(
+                        name=uuid.uuid4().hex, storage_path=scratch, failure_config=no_retries
+                    ),
                 ).fit()
         finally:
             channel.put(None)

@@ -13,7 +13,6 @@ import numpy as np
 
 from study.errors import StudyError
 from study.files import build_once, cache_folder, content_digest, digest, local_copy
-from study.qa.data.sources import lasting_digest
 from study.qa.encoders import WordPieces, conditioned, hub_file
 from study.qa.settings import TableSettings, TransformerSettings
 
@@ -35,7 +34,7 @@ class Checkpoint(WordPieces):
             return self.commit or hub_file(self.name, "config.json").parent.name
         if not (local_copy(self.name) / "config.json").is_file():
             raise StudyError(f"encoder.name: {self.name} is not a model's folder: it has no config.json")
-        return lasting_digest(local_copy(self.name))
+        return content_digest(local_copy(self.name))
 
     def _source(self) -> Path:
         if self.is_local:
@@ -126,7 +125,12 @@ def _convert(source: Path, folder: Path) -> None:
         head = next(task for task, ending in CLASSES.items() if built_as.endswith(ending))
         head = head if config.num_labels <= 2 else ""  # of three classes, none need mean "right"
         torch.manual_seed(0)  # for what a checkpoint may lack, such as a pooler
-        network = getattr(library, f"AutoModel{CLASSES[head]}").from_pretrained(source, **local)
+        loader = getattr(library, f"AutoModel{CLASSES[head]}")
+        network, loaded = loader.from_pretrained(source, output_loading_info=True, **local)
+        # The library draws what it does not find at random, and only warns.
+        if missing := sorted(name for name in loaded["missing_keys"] if "pooler." not in name):
+            others = f", but has {min(loaded['unexpected_keys'])}" if loaded["unexpected_keys"] else ""
+            raise ValueError(f"it lacks {len(missing)} of its weights, such as {missing[0]}{others}")
         network.save_pretrained(folder)
     tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))
 

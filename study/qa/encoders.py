@@ -12,8 +12,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from study.errors import StudyError
-from study.files import local_copy
-from study.qa.data.sources import Source, fetch, lasting_digest
+from study.files import content_digest, local_copy
+from study.qa.data.sources import Source, fetch
 from study.qa.settings import EncoderSettings, TableSettings, VectorFileSettings
 from study.zoo.settings import Section
 
@@ -149,7 +149,7 @@ class VectorFile(Encoder):
         return path
 
     def revision(self) -> str:
-        return lasting_digest(self.file())
+        return content_digest(self.file())
 
     def vectors(self, tokens: Sequence[str]) -> np.ndarray:
         path, wanted = self.file(), set(tokens)

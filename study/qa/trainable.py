@@ -55,7 +55,7 @@ class QuestionAnswering(Trainable):
     def identify(self, settings: Settings) -> Mapping[str, str]:
         identity = {"data": data.fingerprint(data_settings(settings))}
         if settings["model.name"] not in REFERENCES:
-            identity |= {"encoder": encoder_of(settings).revision(), "torch": installed("torch")}
+            identity["encoder"] = encoder_of(settings).revision()
         if "encoder.frozen" in settings:
             identity["transformers"] = installed("transformers")
         return identity

@@ -77,6 +77,7 @@ class Program:
                 raise StudyError(f"inputs: {name}: {path} does not exist")
         self._stamps = {path: stamp(path) for path in self.inputs.values()}
         self._checked = 0.0
+        self._identified: dict[str, tuple[Settings, Mapping[str, str]]] = {}  # one example of each identity
         self._key = {
             "torch's version": metadata.version("torch").partition("+")[0],
             "the trainable": Path(entry).name,
@@ -90,7 +91,9 @@ class Program:
         return next((root for found in self.code.values() for root in found.roots), Path.cwd())
 
     def configure(self, settings: Settings, metric: Metric) -> Configuration:
-        key = {**self._key, "metric": f"{metric.name} {metric.mode}", **self.trainable.identify(settings)}
+        identity = self.trainable.identify(settings)
+        self._identified.setdefault(digest(identity), (settings, identity))
+        key = {**self._key, "metric": f"{metric.name} {metric.mode}", **identity}
         for name, value in settings.items():
             key[name] = self.fingerprint(value)
         earlier = self.trainable.first_stage(settings)
@@ -103,6 +106,18 @@ class Program:
         if isinstance(value, Entry):
             return digest([Path(value).name, self._code_key(value)])
         return "a file" if isinstance(value, Location) else json.dumps(value)
+
+    def prepare(self, settings: Settings) -> dict[str, Path]:
+        """What a run is given must be made from the data that its id stands for."""
+        prepared = dict(self.trainable.prepare(settings))
+        self.check_identity_unchanged()
+        return prepared
+
+    def check_identity_unchanged(self) -> None:
+        for settings, before in self._identified.values():
+            for name, now in self.trainable.identify(settings).items():
+                if now != before.get(name):
+                    raise StudyError(f"the {name} changed while the study was running; run it again")
 
     def check_inputs_unchanged(self, until: float) -> None:
         """One look, which may be slow, vouches for every run that had finished before it."""

@@ -135,10 +135,10 @@ class Folder:
             try:
                 with explained(self.url):
                     return attempt()
-            except StudyError:
+            except StudyError as error:
                 if time.monotonic() >= deadline:
                     raise
                 if not warned:
-                    logging.getLogger("study").warning("%s does not answer; waiting for it", self.url)
+                    logging.getLogger("study").warning("Waiting for the storage: %s", error)
                 warned = True
                 time.sleep(1)

@@ -7,10 +7,12 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from rich.console import Console
 
 import study
 from study.cli import main
-from tests.support import JOB, SPEC, inline, stored, trace, write
+from study.spec.plan import load_plan
+from tests.support import JOB, SPEC, InlineSession, inline, stored, trace, write
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -88,6 +90,22 @@ def test_editing_an_input_during_a_study_stores_nothing():
     )
     with pytest.raises(study.StudyError, match="changed while the study was running"):
         inline("inputs=[data.txt]")
+    assert not stored()
+
+
+def rows(word):
+    pairs = (f"{word} {n}?,{word} {n},1\n{word} {n}?,no,0\n" for n in range(30))
+    return "question,answer,label\n" + "".join(pairs)
+
+
+@pytest.mark.parametrize("search", ["null", "{trials: 2, space: {train.lr: {log: [1e-3, 1e-2]}}}"])
+def test_editing_the_data_during_a_study_stores_nothing_under_its_old_id(search):
+    write("data.csv", rows("old"))
+    write("own.yaml", f"data: {{path: data.csv}}\nencoder: random\nmodel: cnn\nseeds: 1\nsearch: {search}")
+    session = InlineSession(load_plan("own.yaml", []), Console(quiet=True), "a test")
+    write("data.csv", rows("new"))
+    with pytest.raises(study.StudyError, match="the data changed while the study was running"):
+        session.run()
     assert not stored()
 
 

@@ -57,6 +57,7 @@ def test_code_and_inputs_reach_each_node_once_and_gpus_are_shared(cluster, proje
         {97, 98},
         {1},
     )
+    assert done.output.count("Runs hold a GPU that torch cannot use") == 1
     assert [len(list(cluster.disks.glob(f"{node}/shipped/*/"))) for node in "ab"] == [1, 1]
     assert len(list(Path("results/.store/artifacts").iterdir())) == 16
 

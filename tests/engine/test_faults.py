@@ -119,6 +119,33 @@ def test_a_killed_worker_resumes_and_a_hung_or_greedy_run_fails_alone():
     assert "train.timeout" in Path("reports/study/index.html").read_text()
 
 
+HOARDER = """
+import time
+
+def fit(params, seed):
+    hoard = []
+    for _ in range(params["gigabytes"] * 10):
+        hoard.append(b"1" * 100_000_000)
+        time.sleep(0.02)
+    time.sleep(3)  # long enough to be killed beside the greedy run
+    return {"dev": {"accuracy": len(hoard)}}
+"""
+
+
+@pytest.mark.skipif(psutil.virtual_memory().available < 12e9, reason="needs 12 GB of free memory")
+def test_a_run_that_ray_s_memory_monitor_kills_fails_alone():
+    write("job.py", HOARDER)
+    write(
+        "study.yaml", "trainable: job.py:fit\nmetric: accuracy\nsweep: {params.gigabytes: [0, 9]}\nseeds: 1"
+    )
+    memory = psutil.virtual_memory()
+    done = command("study.yaml", RAY_memory_usage_threshold=str(1 - (memory.available - 3e9) / memory.total))
+    assert (done.returncode, "Traceback" in done.output) == (1, False), done.output
+    runs = study.load("results/study").runs
+    assert runs["status"].tolist() == ["done", "failed"]
+    assert "low on memory" in runs["error"][1]
+
+
 def test_two_studies_at_once_share_a_storage_and_a_search():
     write("study.yaml", SPEC + "search: {trials: 8, space: {params.lr: {float: [0, 0.5]}}}")
     with (

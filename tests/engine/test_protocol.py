@@ -6,10 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 
 import study
 from study.cli import main
-from tests.support import JOB, inline, write
+from study.engine.schedule import Schedule
+from study.spec.plan import load_plan
+from tests.support import JOB, InlineSession, inline, write
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -172,6 +175,42 @@ def test_a_first_stage_trains_once_for_each_seed_and_is_shared():
     assert session.progress.done == 3 + 6
     assert session.tables.runs["dev_accuracy"].tolist() == [64, 74, 84, 8, 18, 28]
     assert "its first stage failed" in inline("params.lr=0").tables.runs["error"][0]
+
+
+def test_seeds_that_do_not_fit_in_memory_together_train_one_at_a_time():
+    write(
+        "job.py",
+        """
+        from study.protocol import Trainable
+
+        class Greedy(Trainable):
+            def companions(self, settings, gpu):
+                return 2
+
+            def fit(self, settings, seed, context):
+                yield {"dev": {"accuracy": settings["params.width"]}}
+
+            def fit_together(self, settings, contexts):
+                raise RuntimeError("CUDA out of memory")
+
+        fit = Greedy()
+        """,
+    )
+    assert inline().tables.runs["dev_accuracy"].tolist() == [64, 64, 8, 8]
+
+
+def test_runs_killed_for_their_neighbours_memory_get_a_last_try_alone():
+    session = InlineSession(load_plan("study.yaml", []), Console(quiet=True), "a test")
+    schedule = Schedule(session.ledger, session.progress)
+    schedule.slots = 4
+    schedule.start()
+    crowds = []
+    while not schedule.is_over:
+        crowd = [name for name in "abcd" if schedule.next_job(name)]
+        crowds.append(len(crowd))
+        for name in crowd:
+            schedule.end_job(name, "2 worker(s) were killed due to the node running low on memory.")
+    assert crowds == [4, 4, 1, 1, 1, 1]
 
 
 def test_a_search_waits_for_the_first_stage_of_each_trial():

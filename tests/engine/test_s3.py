@@ -12,6 +12,7 @@ from moto.server import ThreadedMotoServer
 
 import study
 from study.cli import main
+from study.files import local_copy, remote_files_pinned
 from tests.support import JOB, assert_undisturbed, command, inline, started, trace, wait_for, write
 
 SECRET = "not-a-real-secret-key"
@@ -66,7 +67,7 @@ def test_a_study_outlasts_ten_seconds_without_s3(server):
         server.stop = again.stop
         output = driver.communicate(timeout=120)[0]
     assert driver.returncode == 0, output
-    assert "does not answer" in output
+    assert "Waiting for the storage" in output
     assert len(trace()) == len(set(trace())) == 24
     assert_undisturbed(*words, storage=STORAGE)
     assert not any(SECRET.encode() in content for content in objects(server).values())
@@ -99,6 +100,16 @@ def keep(params, seed, context):
     main(["clean", STORAGE])
     assert sum("/artifacts/" in name for name in objects(server)) == 4
     assert inline(*words).progress.done == 0
+
+
+def test_a_running_study_keeps_the_remote_files_that_it_began_with(server):
+    def read_after_writing(content):
+        server.client.put_object(Bucket="bucket", Key="data.csv", Body=content)
+        return local_copy("s3://bucket/data.csv").read_bytes()
+
+    with remote_files_pinned():
+        assert [read_after_writing(b"old"), read_after_writing(b"new")] == [b"old", b"old"]
+    assert [read_after_writing(b"new"), read_after_writing(b"wen")] == [b"new", b"wen"]
 
 
 def test_a_missing_bucket_or_bad_keys_fail_before_training(server):

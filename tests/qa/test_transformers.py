@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from study.errors import SettingError, StudyError
 from study.protocol import Layer, Location
@@ -170,6 +170,14 @@ def test_bad_encoders_are_named(tmp_path, tiny):
         folder = shutil.copytree(tiny(), tmp_path / lost.strip("*."), ignore=shutil.ignore_patterns(lost))
         with pytest.raises(StudyError, match="cannot use"):
             qa.prepare(resolved(SMALL, {"encoder": str(folder)}))
+
+
+def test_weights_under_other_names_are_not_replaced_by_random_ones(tmp_path, tiny):
+    folder = shutil.copytree(tiny(), tmp_path / "compiled")
+    weights = {f"_orig_mod.{name}": w.clone() for name, w in load_file(folder / "model.safetensors").items()}
+    save_file(weights, folder / "model.safetensors")
+    with pytest.raises(StudyError, match=r"lacks \d+ of its weights, such as .*, but has _orig_mod"):
+        qa.prepare(resolved(SMALL, {"encoder": str(folder)}))
 
 
 def test_a_hub_model_is_fine_tuned_and_once_cached_needs_no_network(tmp_path):

@@ -13,7 +13,6 @@ from study.files import build_once, cache_folder, content_digest, digest
 from study.qa.data import demo, own, semeval, squad, stackexchange, trecqa, triviaqa, wikiqa, wikisql
 from study.qa.data.records import SPLITS, Corpus, Question
 from study.qa.data.settings import PATH_KEYS, DataSettings
-from study.qa.data.sources import lasting_digest
 from study.qa.data.splits import overlap_notes, subset
 
 READERS: dict[str, ModuleType] = {
@@ -45,7 +44,7 @@ def load(settings: DataSettings) -> Corpus:
 
 def _fingerprint(files: Mapping[str, Path]) -> str:
     try:
-        return digest({role: lasting_digest(path) for role, path in files.items()})
+        return digest({role: content_digest(path) for role, path in files.items()})
     except OSError as error:
         raise StudyError(f"{error.filename}: {error.strerror}") from None
 
@@ -60,6 +59,8 @@ def _load(settings: DataSettings, files: tuple[tuple[str, Path], ...], content: 
         return _restore(saved / "corpus.json")
     started = time.process_time()
     corpus = _finish(READERS[settings.name].read(dict(files), settings), settings, dict(files))
+    if _fingerprint(dict(files)) != content:
+        raise StudyError(f"{', '.join(names)} changed while it was being read; run it again")
     if time.process_time() - started > SLOW_SECONDS:
         build_once(saved, lambda draft: _save(corpus, draft / "corpus.json"))
     return corpus

@@ -3,12 +3,12 @@
 import os
 import tarfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from study.errors import StudyError
-from study.files import build_once, cache_folder, content_digest, digest, local_copy
+from study.files import build_once, cache_folder, content_digest, digest, remote_copy
 
 CONNECT_SECONDS, STALL_SECONDS = 1.5, 30
 ARCHIVES = (".zip", ".tar.gz", ".tar.bz2")
@@ -51,25 +51,6 @@ def find(names: Sequence[str], source: Source) -> Path | None:
     return _member(found, names) if found and official.endswith(ARCHIVES) else found
 
 
-def lasting_digest(path: Path) -> str:
-    """`content_digest`, remembered between invocations where reading everything again would be slow."""
-    if path.is_file() and path.stat().st_size < 1e8:
-        return content_digest(path)
-    folder = cache_folder() / "digests" / digest([str(path), sorted(_versions(path))])
-    build_once(folder, lambda draft: (draft / "digest").write_text(content_digest(path)))
-    return (folder / "digest").read_text()
-
-
-def _versions(entry: Path | os.DirEntry[str]) -> Iterator[tuple[str, int, int]]:
-    # No Path per file: TriviaQA's evidence has half a million of them.
-    if entry.is_dir():
-        for child in os.scandir(entry):
-            yield from _versions(child)
-    else:
-        stat = entry.stat()
-        yield entry.name, stat.st_size, stat.st_ctime_ns
-
-
 def _first_in(folder: str, names: Sequence[str]) -> Path | None:
     places = [
         f"{folder.rstrip('/')}/{place}{suffix}"
@@ -80,11 +61,7 @@ def _first_in(folder: str, names: Sequence[str]) -> Path | None:
     if "://" not in folder:
         paths = (Path(place).expanduser().absolute() for place in places)
         return next((path for path in paths if path.exists()), None)
-    from study.store.filesystem import explained, open_filesystem
-
-    with explained(folder):
-        filesystem, _ = open_filesystem(folder)
-        return next((local_copy(place) for place in places if filesystem.exists(place)), None)
+    return next(filter(None, map(remote_copy, places)), None)
 
 
 def _loose(name: str) -> list[str]:
@@ -129,7 +106,7 @@ def _member(archive: Path, names: Sequence[str]) -> Path | None:
         except (OSError, EOFError, zipfile.BadZipFile, tarfile.TarError) as error:
             raise StudyError(f"{archive}: cannot unpack it ({error})") from None
 
-    folder = build_once(cache_folder() / "unpacked" / digest([lasting_digest(archive), wanted]), unpack)
+    folder = build_once(cache_folder() / "unpacked" / digest([content_digest(archive), wanted]), unpack)
     return next((path for name in wanted for path in folder.rglob(name)), None)
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from study.errors import StudyError
-from study.qa.data.sources import Source, fetch, lasting_digest
+from study.files import content_digest
+from study.qa.data.sources import Source, fetch
 from study.qa.data.text import read_text
 
 NAME = "bells/chimes.txt"
@@ -128,6 +129,6 @@ def test_folder_and_own_files_on_s3(monkeypatch, corpus):
 def test_a_folders_digest_follows_its_content(write, tmp_path):
     write("one/deep/a.txt", "ding")
     write("two/deep/a.txt", "ding")
-    assert lasting_digest(tmp_path / "one") == lasting_digest(tmp_path / "two")
+    assert content_digest(tmp_path / "one") == content_digest(tmp_path / "two")
     write("two/deep/a.txt", "dongs")
-    assert lasting_digest(tmp_path / "one") != lasting_digest(tmp_path / "two")
+    assert content_digest(tmp_path / "one") != content_digest(tmp_path / "two")
