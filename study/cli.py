@@ -1,6 +1,8 @@
 """The `study` command. Each subcommand is a module with `add_arguments` and `main`."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -38,6 +40,7 @@ def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
         )
         chooser.add_argument("command", choices=COMMANDS)
         command, words = chooser.parse_args(words[:1] or ["--help"]).command, words[1:]
+    atexit.register(gc.freeze)  # spares the exit half a second of collecting what the libraries hold
     module = import_module(COMMANDS[command][0])
     parser = argparse.ArgumentParser(f"study {command}", description=module.__doc__)
     module.add_arguments(parser)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from rich.console import Console
 
 from study import provenance
 from study.engine.cluster import connected
+from study.engine.imports import imported_meanwhile
 from study.engine.ledger import Ledger
 from study.engine.progress import Progress
 from study.engine.schedule import Schedule
@@ -68,6 +70,7 @@ class Session:
         schedule = Schedule(ledger, self.progress)
         try:
             with (
+                ExitStack() as stopping,
                 self.progress,
                 # It goes after Ray, whose workers write to it. A cluster's may outlast us by a moment.
                 TemporaryDirectory(prefix="study-", ignore_cleanup_errors=True) as scratch,
@@ -77,6 +80,7 @@ class Session:
 
                 nodes = run_schedule(schedule, is_remote, Path(scratch), self._write_if_due)
                 self._hardware = provenance.hardware(nodes)
+                stopping.enter_context(imported_meanwhile("study.tabulate", "study.report.page", "seaborn"))
         finally:
             schedule.writer.flush()
         self.hopeless = schedule.hopeless

@@ -10,12 +10,13 @@ import site
 import socket
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from study.code import PACKAGE
+from study.engine.imports import imported_meanwhile, uncollected
 from study.errors import StudyError
 from study.files import build_once, cache_folder
 from study.spec.schema import Resources
@@ -32,6 +33,8 @@ LOOPBACK = {
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
 }
+# Ray would start one for each core, and none could serve us: they lack our variables.
+NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 FOR_WORKERS = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",
@@ -74,21 +77,21 @@ def without_metadata_probe() -> Iterator[None]:
 @contextmanager
 def embedded_ray(**options: Any) -> Iterator[None]:
     """A Ray of our own that talks on loopback only, and is gone afterwards."""
-    real_home = {"HOME": str(Path.home())}
-    with environment(LOOPBACK | FOR_DRIVER), without_metadata_probe():
-        import ray
+    quiet = _quiet({"HOME": str(Path.home())} | options.pop("env_vars", {}))
+    with environment(LOOPBACK | FOR_DRIVER | NO_SPARE_WORKERS), ExitStack() as stack:
+        with without_metadata_probe():
+            import ray
 
-        ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before this
-        quiet = _quiet(real_home | options.pop("env_vars", {}))
-        with _initialised(
-            "start Ray", address="local", include_dashboard=False, **quiet, **options
-        ) as session:
-            try:
-                with environment(real_home):
-                    yield
-            finally:
-                ray.shutdown()
-                shutil.rmtree(session, ignore_errors=True)
+            ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before this
+            with imported_meanwhile("pandas", "pyarrow.dataset"):  # Tune needs them next
+                session = stack.enter_context(
+                    _initialised("start Ray", address="local", include_dashboard=False, **quiet, **options)
+                )
+        try:
+            yield
+        finally:
+            stack.close()
+            shutil.rmtree(session, ignore_errors=True)
 
 
 @contextmanager
@@ -144,7 +147,8 @@ def _initialised(purpose: str, **options: Any) -> Iterator[str]:
             raise StudyError(f"cannot {purpose}: {str(error).strip().partition(os.linesep)[0]}") from error
         yield context.address_info["session_dir"]
     finally:
-        ray.shutdown()
+        with uncollected():  # Ray ends the process if another thread frees one of its handles meanwhile
+            ray.shutdown()
         ray._private.worker._worker_logs_enabled = True
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from study import code
+from study.engine.imports import uncollected
 from study.engine.jobs import Advanced, Checkpointed, Emit, Finished, Job, Task
 from study.engine.logs import captured, explain, log_file, redact, without_plumbing
 from study.engine.recorder import Recorder
@@ -67,7 +68,8 @@ class Attempt:
         }
 
     def warm_up(self) -> None:
-        self.trainable.warm_up(self.settings)
+        with uncollected():
+            self.trainable.warm_up(self.settings)
         for recorder in self.recorders.values():
             recorder.start_clock()
 

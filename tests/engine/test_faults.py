@@ -4,6 +4,8 @@ import json
 import os
 import random
 import signal
+import subprocess
+import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -144,6 +146,27 @@ def test_a_run_that_ray_s_memory_monitor_kills_fails_alone():
     runs = study.load("results/study").runs
     assert runs["status"].tolist() == ["done", "failed"]
     assert "low on memory" in runs["error"][1]
+
+
+LITTER = """
+import threading, time
+from study.engine.cluster import embedded_ray
+
+def litter(handles):
+    while handles:
+        cycle = [handles.pop(), [[] for _ in range(2000)]]
+        cycle.append(cycle)
+        time.sleep(0.0002)
+
+with embedded_ray():
+    import ray
+    threading.Thread(target=litter, args=[[ray.put(n) for n in range(1000)]]).start()
+"""
+
+
+def test_garbage_on_another_thread_does_not_end_the_driver_while_ray_stops():
+    done = subprocess.run([sys.executable, "-c", LITTER], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_two_studies_at_once_share_a_storage_and_a_search():

@@ -182,6 +182,31 @@ def test_clipping_weight_decay_and_averaging():
     assert model[0].tolist() == pytest.approx([0.27, 0.09])
 
 
+@pytest.mark.parametrize(
+    ("name", "kind", "options"),
+    [
+        ("adam", "Adam", {}),
+        ("adamw", "AdamW", {}),
+        ("adagrad", "Adagrad", {}),
+        ("sgd", "SGD", {"momentum": 0.5}),
+        ("rmsprop", "RMSprop", {"alpha": 0.8}),
+        ("adadelta", "Adadelta", {"rho": 0.8}),
+    ],
+)
+def test_each_optimizer_steps_as_torch_s_class_does(name, kind, options):
+    torch.manual_seed(0)
+    ours, theirs = (torch.nn.ParameterList([torch.ones(2, 2)]) for _ in range(2))
+    optimizer = Optimizer(
+        ours, TrainSettings(optimizer=name, clip=0, weight_decay=0.1, momentum=0.5, rho=0.8)
+    )
+    reference = getattr(torch.optim, kind)(theirs, lr=0.3, weight_decay=0.1, **options)
+    for gradient in torch.randn(5, 4):
+        theirs[0].grad = gradient.view(2, 2).clone()
+        reference.step()
+        optimizer.step(gradient, 0.3)
+    torch.testing.assert_close(ours[0], theirs[0])
+
+
 def test_lexical_references_by_hand():
     questions = [Question("", "Red cat?", "", ("a red red cat", "red dog"), (True, False))]
     assert overlap(questions) == [2, 1]
