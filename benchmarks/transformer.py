@@ -58,7 +58,12 @@ def theirs(scratch: Path, train: list[Question], dev: list[Question], test: list
     questions, answers = map(list, zip(*pairs(train), strict=True))
     data = Dataset.from_dict({"question": questions, "answer": answers, "label": labels(train).astype(float)})
     arguments = CrossEncoderTrainingArguments(
-        str(scratch / "trainer"), num_train_epochs=1, save_strategy="no", report_to="none", use_cpu=True
+        str(scratch / "trainer"),
+        num_train_epochs=1,
+        save_strategy="no",
+        report_to="none",
+        use_cpu=True,
+        disable_tqdm=True,
     )
     with contextlib.redirect_stdout(io.StringIO()):  # its log would break our table
         CrossEncoderTrainer(model, arguments, data).train()

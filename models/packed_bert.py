@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
+
+from .layers import exclusion
 
 FAMILIES = {"bert", "roberta", "xlm-roberta", "camembert", "electra"}  # whose layers are BERT's
 ROWS = 64  # a bf16 product compiles and keeps a kernel for each shape, so row counts are rounded up
@@ -46,16 +48,34 @@ class Layout:
         return [part.unflatten(0, mask.shape) for part, mask in zip(parts, self.masks, strict=True)]
 
 
+def dropped(values: Tensor, layer: nn.Dropout) -> Tensor:
+    """Dropout that cuts four draws from each random number. Torch's own takes a tenth of a training step."""
+    if not (layer.training and layer.p):
+        return values
+    numbers = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+    draws = numbers.view(torch.int16)[: values.numel()].view(values.shape)
+    return values * draws.float().ge_((layer.p - 0.5) * 2**16).div_(1 - layer.p)
+
+
+def added(weights: Any, update: Tensor, states: Tensor) -> Tensor:
+    """What ends each half of a layer."""
+    return weights.LayerNorm(dropped(weights.dense(update), weights.dropout) + states)
+
+
 def attend(weights: Any, queries: list[Tensor], states: Tensor, layout: Layout, dtype: torch.dtype) -> Tensor:
     """In `dtype`: attention is a small part of the work, and its shapes are too many for bf16's kernels."""
     keys, values = layout.groups(weights.key(states)), layout.groups(weights.value(states))
-    dropout, results = weights.dropout.p * weights.training, []
+    results = []
     with torch.autocast("cpu", enabled=False):
         for *parts, mask in zip(queries, keys, values, layout.masks, strict=True):
             q, k, v = (
                 p.to(dtype).unflatten(2, (weights.num_attention_heads, -1)).transpose(1, 2) for p in parts
             )
-            result = F.scaled_dot_product_attention(q, k, v, mask[:, None, None], dropout)
+            if weights.training and weights.dropout.p:
+                scores = (q * q.shape[3] ** -0.5 @ k.mT).add_(exclusion(mask)[:, None, None])
+                result = dropped(scores.softmax(3), weights.dropout) @ v
+            else:
+                result = F.scaled_dot_product_attention(q, k, v, mask[:, None, None])
             results.append(result.transpose(1, 2).flatten(2).flatten(0, 1))
     return torch.cat(results)
 
@@ -75,6 +95,6 @@ def read(layers: Sequence[Any], embedded: Tensor, lengths: Sequence[int], first_
         else:
             queries, kept = layout.groups(weights.query(narrow)), layout.gathered
         attended = attend(weights, queries, narrow, layout, embedded.dtype).index_select(0, kept)
-        states = layer.attention.output(attended, states)
-        states = layer.output(layer.intermediate(states), states)
+        states = added(layer.attention.output, attended, states)
+        states = added(layer.output, layer.intermediate(states), states)
     return states[: len(lengths), None] if first_only else F.embedding(layout.rows, states)

@@ -15,7 +15,7 @@ from study.qa.build import build_task
 from study.qa.optimizer import Optimizer
 from study.qa.tokens import read_questions
 from study.qa.trainable import qa
-from study.zoo.packed_bert import passes
+from study.zoo.packed_bert import dropped, passes
 from study.zoo.registry import MODELS
 from tests.qa.checkpoints import from_hub
 from tests.qa.runs import SMALL, context_for, curve, resolved, run
@@ -122,9 +122,13 @@ def test_bf16_is_close_to_fp32_and_its_scores_keep_their_digits(tmp_path, tiny):
 
 @pytest.mark.parametrize("model", ["cross-encoder", "cam"])
 @pytest.mark.parametrize("kind", [RANKER, "RobertaModel"])
-def test_packed_layers_give_the_outputs_and_gradients_of_the_library_s(tmp_path, tiny, kind, model):
+@pytest.mark.parametrize("training", [False, True])
+def test_packed_layers_give_the_outputs_and_gradients_of_the_library_s(tmp_path, tiny, kind, model, training):
     task = task_of(tmp_path, {"encoder": tiny(kind), "model": model})
-    network, found = task.model.eval(), []
+    network, found = task.model.train(training), []
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Dropout):
+            layer.p = 1e-30  # takes dropout's path, and drops nothing
     if network.gate is not None:
         network.gate.data += 1
     for network.backbone.packs in (True, False):
@@ -133,6 +137,15 @@ def test_packed_layers_give_the_outputs_and_gradients_of_the_library_s(tmp_path,
             [scores, *torch.autograd.grad(scores.sin().mean(), network.parameters(), materialize_grads=True)]
         )
     torch.testing.assert_close(*found)
+
+
+@pytest.mark.parametrize("p", [0.1, 0.5, 0.9])
+def test_packed_dropout_drops_its_share_in_every_place_and_keeps_the_mean(p):
+    torch.manual_seed(0)
+    values = dropped(torch.ones(50_001, 4), torch.nn.Dropout(p))
+    assert (values == 0).float().mean(0).tolist() == pytest.approx([p] * 4, abs=0.01)
+    assert values.unique().tolist() == pytest.approx([0, 1 / (1 - p)])
+    assert (torch.corrcoef(values.T) - torch.eye(4)).abs().max() < 0.02
 
 
 def test_passes_cover_every_pair_within_their_limits():
