@@ -22,6 +22,12 @@ NAMES = {
     "commands": "--help, --dry-run and a fully cached study",
     "scale": "10,000 empty runs, beside 1,000",
     "pools": "pool search at ten times WikiQA's size",
+    "driver": "the driver's cost for each run and each busy worker",
+    "readers": "reading each data set, and users' files",
+    "spans": "an epoch of span extraction",
+    "predict": "ranking new candidates",
+    "report": "building reports",
+    "s3": "storing runs on S3; needs the `dev` extra",
 }
 COLUMNS = ("Work", "Ours", "Baseline", "Ratio", "Target", "Notes")
 

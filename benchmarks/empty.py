@@ -12,11 +12,16 @@ VARIANTS = 10
 JOB = 'def fit(params, seed):\n    return {"dev": {"score": (params["x"] + seed) % 7}}\n'
 
 
-def our_runs(scratch: Path, count: int) -> Finished:
+def empty_study(scratch: Path, count: int) -> tuple[Desk, Path]:
     desk = Desk(scratch)
     (desk.folder / "job.py").write_text(JOB)
     spec = {"trainable": "job.py:fit", "params": {"x": 0}, "metric": "score", "seeds": count // VARIANTS}
-    return desk.run("study.run", desk.write("empty", spec | {"sweep": {"params.x": [*range(VARIANTS)]}}))
+    return desk, desk.write("empty", spec | {"sweep": {"params.x": [*range(VARIANTS)]}})
+
+
+def our_runs(scratch: Path, count: int) -> Finished:
+    desk, spec = empty_study(scratch, count)
+    return desk.run("study.run", spec)
 
 
 def measure(scratch: Path, quick: bool) -> Iterator[Row]:

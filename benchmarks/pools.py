@@ -53,7 +53,5 @@ def measure(scratch: Path, quick: bool) -> Iterator[Row]:
     tokens = Tokens.load(prepared(scratch, WIKIQA, QUICK_LIMIT if quick else {})[1].inputs["tokens"])
     small, large = cost(tokens), cost(enlarged(tokens))
     work = f"Pools of {TIMES * len(tokens.labels):,} answers beside {len(tokens.labels):,}"
-    yield growth(f"{work}: CPU time", large[0], small[0], TIMES**2, duration)._replace(
-        notes="An exact search is quadratic"
-    )
+    yield growth(f"{work}: CPU time", large[0], small[0], TIMES**2, duration, "An exact search is quadratic")
     yield growth(f"{work}: peak memory", large[1], small[1], TIMES, megabytes)

@@ -12,7 +12,5 @@ def measure(scratch: Path, quick: bool) -> Iterator[Row]:
     small, large = our_runs(scratch, runs), our_runs(scratch, 10 * runs)
     work = f"{10 * runs:,} empty runs beside {runs:,}"
     each = duration((large.seconds - small.seconds) / (9 * runs))
-    yield growth(f"{work}: time", large.seconds, small.seconds, 10, duration)._replace(
-        notes=f"{each} for each further run"
-    )
+    yield growth(f"{work}: time", large.seconds, small.seconds, 10, duration, f"{each} for each further run")
     yield growth(f"{work}: peak driver memory", large.peak_memory, small.peak_memory, 10, megabytes)

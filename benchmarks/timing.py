@@ -39,8 +39,12 @@ def speedup(work: str, ours: float, baseline: float, target: float, notes: str =
     return Row(work, duration(ours), duration(baseline), f"{baseline / ours:.2f}x", f"≥ {target:.2g}x", notes)
 
 
-def growth(work: str, large: float, small: float, target: float, show: Callable[[float], str]) -> Row:
-    return Row(work, show(large), show(small), f"{large / small:.1f}x as much", f"≤ {target:g}x as much")
+def growth(
+    work: str, large: float, small: float, target: float, show: Callable[[float], str], notes: str = ""
+) -> Row:
+    return Row(
+        work, show(large), show(small), f"{large / small:.1f}x as much", f"≤ {target:g}x as much", notes
+    )
 
 
 def megabytes(size: float) -> str:
@@ -62,6 +66,8 @@ def medians(*sides: Callable[[], float], quick: bool) -> list[float]:
 class Finished(NamedTuple):
     seconds: float
     peak_memory: int  # resident bytes of the command's own process
+    worker_memory: int  # those of the largest process below it
+    cpu_seconds: float  # of its own process
 
 
 class Desk:
@@ -85,12 +91,15 @@ class Desk:
         if data := variables.get("STUDY_DATA"):
             variables["STUDY_DATA"] = data if "://" in data else str(Path(data).expanduser().resolve())
         command, log = [sys.executable, "-m", module, *map(str, words)], self.folder / "log"
-        over, sizes = threading.Event(), [0]
+        over, sizes, below, cpu = threading.Event(), [0], [0], [0.0]
 
         def watch() -> None:
-            with contextlib.suppress(psutil.Error):
-                while not over.wait(0.1):
+            while not over.wait(0.05):
+                with contextlib.suppress(psutil.Error):
                     sizes.append(process.memory_info().rss)
+                    cpu.append(sum(process.cpu_times()[:2]))
+                    if len(sizes) % 40 == 0:
+                        below.extend(child.memory_info().rss for child in process.children(recursive=True))
 
         with log.open("w") as output:
             start = time.monotonic()
@@ -103,4 +112,4 @@ class Desk:
             over.set()
         if code:
             raise StudyError(f"{module} exited with {code}:\n{log.read_text()[-3000:]}")
-        return Finished(seconds, max(sizes))
+        return Finished(seconds, max(sizes), max(below), max(cpu))
