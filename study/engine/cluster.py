@@ -16,9 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from study.code import PACKAGE
-from study.engine.imports import imported_meanwhile, uncollected
+from study.engine.imports import imported_meanwhile
 from study.errors import StudyError
 from study.files import build_once, cache_folder
+from study.garbage import uncollected
 from study.spec.schema import Resources
 
 LAUNCH_FILE = "ray_bootstrap_config.yaml"  # `ray up` leaves its settings on the head, as JSON

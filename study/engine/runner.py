@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from study import code
-from study.engine.imports import uncollected
 from study.engine.jobs import Advanced, Checkpointed, Emit, Finished, Job, Task
 from study.engine.logs import captured, explain, log_file, redact, without_plumbing
 from study.engine.recorder import Recorder
 from study.engine.seeding import seed_globals
 from study.engine.workspace import Workspace
+from study.garbage import uncollected
 from study.protocol import Result
 
 LOST_PEER = re.compile(r"gloo|NCCL|Connection (closed|reset) by peer|Dist(Network|Backend)Error")

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 from study.qa.tokens import Tokens
 
 CELLS = 8_000_000  # the largest temporary array, whatever the size of the corpus
+BLOCK = 2000  # the most rows at once, since a block is compared with itself too
 POOL_STEP = 64
 SAME_CATEGORY = np.float32(3)  # more than two cosines can differ by
 
@@ -44,7 +45,7 @@ def nearest(
     training = int(np.searchsorted(owners, len(tokens.rows("train"))))
     categories = tokens.categories[owners]
     pools = np.full((len(rows), size), -1)
-    step = max(CELLS // training, 1)
+    step = min(max(CELLS // training, 1), BLOCK)
     for start in range(0, len(rows), step):
         block = rows[start : start + step]
         first, last = np.searchsorted(owners, [owners[block[0]], owners[block[-1]] + 1])

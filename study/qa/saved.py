@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from safetensors.torch import load_file
+from threadpoolctl import threadpool_limits
 
 from study.errors import StudyError
 from study.protocol import Context, Entry
@@ -20,7 +21,7 @@ from study.qa.data import Question
 from study.qa.encoders import Encoder, Located
 from study.qa.extraction import Answer, Extraction
 from study.qa.prepare import encode, encoder_of, search_of
-from study.qa.resolve import section, task_of
+from study.qa.resolve import preset_of, section, task_of
 from study.qa.tokens import read_questions, read_rarity
 
 QUESTIONS_AT_ONCE = 20_000  # bounds memory
@@ -109,7 +110,10 @@ class SavedModel:
         parts = (
             asked[start : start + QUESTIONS_AT_ONCE] for start in range(0, len(asked), QUESTIONS_AT_ONCE)
         )
-        return [result for part in parts for result in self._predict(part)]
+        # The zoo's operations are too small to share: on a busy machine, threads make them ten times slower.
+        is_small = preset_of(self.settings) and not self._checkpoint
+        with threadpool_limits(1 if is_small else None):
+            return [result for part in parts for result in self._predict(part)]
 
     def _require(self, task: str) -> None:
         if task != self.task:

@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -60,6 +61,16 @@ def test_pools_equal_a_search_one_by_one(tokens, monkeypatch, aggregate, own, si
     owners = np.repeat(rows, np.diff(tokens.offsets))
     assert questions.tolist() == one_by_one(tokens, tokens.questions, rows, aggregate, p1, size, False)
     assert answers.tolist() == one_by_one(tokens, tokens.answers, owners, aggregate, p2, size, own)
+
+
+def test_many_new_questions_are_not_compared_with_each_other_at_once():
+    questions = [Question("", f"q{n}", "", (f"a{n}",), (True,)) for n in range(12_000)]
+    tokens = tokenize({"train": questions[:50], "test": questions[50:]}, RandomVectors("random", dim=8), 1, 1)
+    tracemalloc.start()
+    find_pools(tokens, tokens.rows("test"), Search("l2", False, 4, 4))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200e6  # all pairs would take 1.7 GB
 
 
 def test_rarity_counts_training_answers_only():

@@ -10,6 +10,7 @@ from types import ModuleType
 
 from study.errors import StudyError
 from study.files import build_once, cache_folder, content_digest, digest
+from study.garbage import uncollected
 from study.qa.data import demo, own, semeval, squad, stackexchange, trecqa, triviaqa, wikiqa, wikisql
 from study.qa.data.records import SPLITS, Corpus, Question
 from study.qa.data.settings import PATH_KEYS, DataSettings
@@ -50,6 +51,7 @@ def _fingerprint(files: Mapping[str, Path]) -> str:
 
 
 @lru_cache(maxsize=16)
+@uncollected()  # else millions of rows are looked through again and again
 def _load(settings: DataSettings, files: tuple[tuple[str, Path], ...], content: str) -> Corpus:
     code = [content_digest(file) for file in sorted(Path(__file__).parent.glob("*.py"))]
     names = [path.name for _, path in files]  # they choose the format, and notes mention them
