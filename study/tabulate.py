@@ -15,10 +15,10 @@ from study import provenance, stats
 from study.engine.ledger import Ledger
 from study.files import digest
 from study.protocol import Mode
+from study.spec.direction import usual_mode
 from study.spec.dotted import overlaps
 from study.spec.plan import Arm
 from study.spec.runs import Run
-from study.spec.schema import usual_mode
 from study.spec.space import range_of
 from study.spec.writer import overrides, relative, resolved_spec
 from study.store.records import Record

@@ -28,11 +28,12 @@ JOB = """
 import json, os, random, time
 
 def fit(params, seed):
+    'A kind may be given, and changes only the noise.'
     print(line := json.dumps([params, seed], sort_keys=True))
     with open(os.environ.get("TRACE", os.devnull), "a") as trace:
         trace.write(line + "\\n")
     noise = random.Random(repr((seed, sorted(params.items()))))
-    for epoch in range(4):  # a `kind` may be given, and changes only the noise
+    for epoch in range(4):
         time.sleep(params.get("sleep", 0))
         skill = 0.5 + params["width"] / 250 - abs(params.get("lr", 0.1) - 0.1) + 0.01 * (epoch % 3)
         answers = [noise.random() < skill for _ in range(60)]

@@ -11,7 +11,7 @@ from tempfile import gettempdir
 from types import CodeType, ModuleType
 from typing import Any
 
-from study.code.snapshots import is_local
+from study.code.snapshots import find_spec, is_local
 from study.errors import StudyError
 from study.files import content_digest, digest
 
@@ -83,7 +83,7 @@ class _PinnedLoader(SourceFileLoader):
 class _PinnedFinder:
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None = None, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target)
+        spec = find_spec(name, sys.path if path is None else path)
         if spec and spec.origin in _pinned:
             spec.loader = _PinnedLoader(name, spec.origin)
         return spec

@@ -45,7 +45,9 @@ def snapshot(entry: str) -> Code:
         else _locate(module, [Path.cwd()], True)
     )
     if not start or not start[-1][0].is_file():
-        raise StudyError(f"cannot find {module}")
+        raise StudyError(
+            f"cannot find {module}" + " in the working folder or an installed package" * (not start)
+        )
     main, home = start[-1]
     roots, sources, digests = [home, Path.cwd()], {}, {}
     while start:
@@ -56,10 +58,14 @@ def snapshot(entry: str) -> Code:
         roots += [root] * (root not in roots)
         for imported in _imports(_parse(source, file), file.relative_to(root).parent.parts):
             start += _locate(imported, roots[:2])
-        digests[file.relative_to(root).as_posix()] = _meaning(source)
+        path = file.relative_to(root).as_posix()  # a package with no __init__.py can have it below two roots
+        digests[path] = digest([digests[path], _meaning(source)]) if path in digests else _meaning(source)
     tree = _parse(sources[str(main)], main)
     if module.endswith(".py") and any(isinstance(node, ast.ImportFrom) and node.level for node in tree.body):
-        raise StudyError(f"{main.name} has relative imports; name it as {home.name}.{main.stem}:{name}")
+        raise StudyError(
+            f"{main.name} has relative imports; name it as {home.name}.{main.stem}:{name}, "
+            f"and run the study from {home.parent}"
+        )
     return Code(sources, roots, digests, _is_function(tree, name, module))
 
 
@@ -70,14 +76,21 @@ def is_local(file: str) -> bool:
     return file.endswith(".py") and Path(file).is_absolute() and not installed and not ours
 
 
+def find_spec(name: str, places: Sequence[str]) -> ModuleSpec | None:
+    """As Python would, but the zoo in a checkout's `models/` never hides a user's folder of that name."""
+    if name == "models":
+        places = [place for place in places if Path(place, name).resolve() != (PACKAGE / "zoo").resolve()]
+    return PathFinder.find_spec(name, places)
+
+
 def _locate(module: str, roots: Sequence[Path], installed_too: bool = False) -> list[tuple[Path, Path]]:
     """The files that importing `module` runs, each with its root, outermost first. Nothing is imported."""
     parts = module.split(".")
     if parts[0] in ("", "study", "__main__", *sys.builtin_module_names):
         return []
-    spec = PathFinder.find_spec(parts[0], [str(root) for root in roots])
+    spec = find_spec(parts[0], [str(root) for root in roots])
     if spec is None or spec.origin is None:  # a bare folder yields to an installed package of its name
-        spec = PathFinder.find_spec(parts[0], [*map(str, roots), *sys.path]) or _installed_spec(parts[0])
+        spec = find_spec(parts[0], [*map(str, roots), *sys.path]) or _installed_spec(parts[0])
     if spec is None:
         return []
     places = list(spec.submodule_search_locations or [spec.origin or ""])

@@ -45,6 +45,10 @@ class Encoder:
         """Changes when the tokens or the vectors do."""
         return self.name
 
+    def notes(self) -> list[str]:
+        """What a report must say about it."""
+        return []
+
     def tokenize(self, texts: Sequence[str]) -> list[list[str]]:
         return [WORD.findall(text.lower()) for text in texts]
 
@@ -205,6 +209,10 @@ class Glove(VectorFile):
         release = self.name.rpartition(".")[0]
         source = Source("GloVe", f"https://nlp.stanford.edu/data/{release}.zip", GLOVE[release][1])
         return fetch([f"glove/{self.name}.txt", f"glove/{self.name}.trimmed.txt"], source)
+
+    def notes(self) -> list[str]:
+        file = self.file().name
+        return [f"{self.name} was read from {file}, which has only part of its words."] * ("trimmed" in file)
 
 
 ENCODERS: dict[str, type[Encoder]] = {

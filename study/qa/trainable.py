@@ -64,6 +64,7 @@ class QuestionAnswering(Trainable):
         corpus = data.load(data_settings(settings))
         notes = list(corpus.notes)
         if settings["model.name"] not in REFERENCES:
+            notes += encoder_of(settings).notes()
             notes += cut_notes(Tokens.load(prepare_tokens(settings)))
         if earlier := first_stage(settings):
             notes += (f"First stage: {note}" for note in self.describe(earlier).notes)

@@ -52,11 +52,7 @@ def _group(view: View, group: str) -> Iterator[Cell]:
         text = f"The 95% interval of {_names(equal)} is within ±{margin:g} {metric.label} of the baseline."
         yield Cell(text, "Equivalent", "equivalent")
 
-    if same := [gain for gain in gains if identical(gain)]:
-        yield Cell(
-            f"{_names(same)} scored exactly as the baseline did. Check that the change takes effect.",
-            "Identical",
-        )
+    yield from (Cell(line, "Identical") for line in sameness(view, group))
     unsettled = [gain for gain in gains if gain.verdict == "no evidence" and not identical(gain)]
     if undecided := [gain for gain in unsettled if isfinite(gain.p)]:
         yield Cell(
@@ -75,6 +71,13 @@ def _group(view: View, group: str) -> Iterator[Cell]:
         name for name in view.variants if (gain := view.gain(group, name)) and not isfinite(gain.mean)
     ]:
         yield Cell(f"No run of {listing(list(map(_name, empty)))} has finished.", "No score")
+
+
+def sameness(view: View, group: str) -> list[str]:
+    same = [gain for gain in view.scored(group, view.variants[1:]) if identical(gain)]
+    if not same:
+        return []
+    return [f"{_names(same)} scored exactly as the baseline did. Check that the change takes effect."]
 
 
 def identical(gain: Gain) -> bool:

@@ -98,8 +98,9 @@ def _overview(view: View, pairs: Sequence[tuple[str, str]]) -> Table:
 
     def cells(name: str) -> Iterator[Cell]:
         for group, metric in pairs:
-            gain = view.gain(group, name, metric)
-            lost = view.shortfall(gain) if gain and metric == view.metric[group].name else ""
+            gain, leading = view.gain(group, name, metric), view.gain(group, name)
+            is_said = gain and leading and gain is not leading and gain.seeds == leading.seeds
+            lost = view.shortfall(gain) if gain and not is_said else ""
             yield Cell(view.metrics[metric].scale(gain.mean), lost) if gain else EMPTY
             yield _marked_delta(view, gain)
 

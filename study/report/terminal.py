@@ -5,6 +5,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from study.report.findings import sameness
 from study.report.gain_tables import comparison
 from study.report.view import View
 from study.report.wording import one_line
@@ -23,7 +24,7 @@ def print_gains(tables: Tables, console: Console) -> None:
 
     for group in view.groups:
         metric = view.metric[group]
-        heading = f"{view.split} {metric.label}{', lower is better' * (metric.sign < 0)}"
+        heading = f"{view.split} {metric.label}, {'lower' if metric.sign < 0 else 'higher'} is better"
         table = Table(
             box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0)
         )
@@ -37,6 +38,7 @@ def print_gains(tables: Tables, console: Console) -> None:
                 shortfalls.append(f"* {name}: {cells[0].detail}")
             styled = [text(cell.text, STYLES.get(cell.tone.rpartition(" ")[2], "")) for cell in cells]
             table.add_row(text(name + " *" * bool(cells[0].detail)), *styled)
+        shortfalls += sameness(view, group)
         console.print(text(f"{group}: {heading}" if group else heading, "bold"))
         console.print(table)
         for line in shortfalls:

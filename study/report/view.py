@@ -1,5 +1,6 @@
 """One study, or several that share a baseline, arranged for the sections of a report."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -114,6 +115,10 @@ class View:
         costs = self.done.reindex(columns=["seconds", "parameters"]).astype(float)
         return costs.groupby([self.done["group"], self.done["variant"]]).mean().to_dict("index")
 
+    @cached_property
+    def _done_counts(self) -> Counter[tuple[str, str]]:
+        return Counter(zip(self.done["group"], self.done["variant"], strict=True))
+
     @property
     def drawn_groups(self) -> list[str]:
         return self.groups[:DRAWN_GROUPS]
@@ -154,6 +159,8 @@ class View:
         planned = len(self.home(gain.variant).manifest.seeds)
         if gain.seeds >= planned:
             return ""
+        if (unscored := self._done_counts[gain.group, gain.variant] - gain.seeds) > 0:
+            lost.append(f"{unscored:.0f} gave no finite {self.split} score")
         return ", ".join([f"{gain.seeds:.0f} of {wording.count(planned, 'seed')}", *lost])
 
     def warnings(self) -> list[str]:

@@ -1,7 +1,8 @@
 """Mistakes that no single setting shows: keys in the wrong place, and overrides that nothing would see."""
 
+import ast
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from difflib import get_close_matches
 from itertools import product
 from typing import TYPE_CHECKING
@@ -52,8 +53,8 @@ def check_keys(
 def _check_known(document: Document, changes: Sequence[Layer], program: Program) -> None:
     """A function would ignore a misspelt parameter, and its variant would pass for one without effect."""
     declared = {key for layer in document.layers[:-1] for key in layer.values if key.startswith("params.")}
-    sources = b"\n".join(program.code[program.entry].sources.values()).decode(errors="replace")
-    named = set(re.findall(r"[\w-]+", sources))
+    sources = program.code[program.entry].sources.values() if declared else ()
+    named = {name for source in sources for name in _readable(ast.parse(source))}
     for layer in changes if declared else []:
         for key in layer.values:
             if not key.startswith("params.") or any(overlaps(key, known) for known in declared):
@@ -63,6 +64,21 @@ def _check_known(document: Document, changes: Sequence[Layer], program: Program)
                 raise StudyError(
                     f"{layer.origin}: {key}: is neither under `params` nor named in the code; "
                     f"{suggest(key, declared)} (or give it a default under `params`)"
+                )
+
+
+def _readable(tree: ast.AST) -> Iterator[str]:
+    """The names by which code could take a parameter. A local variable is none of them."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Constant(str(text)):
+                yield from re.findall(r"[\w-]+", text)
+            case ast.Attribute(attr=name) | ast.arg(arg=name) | ast.keyword(arg=str(name)):
+                yield name
+            case ast.ClassDef(body=body):
+                fields = (line for line in body if isinstance(line, ast.Assign | ast.AnnAssign))
+                yield from (
+                    each.id for line in fields for each in ast.walk(line) if isinstance(each, ast.Name)
                 )
 
 

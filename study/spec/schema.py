@@ -6,13 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from study.protocol import Mode
+from study.spec.direction import usual_mode
 
 MAX_RUNS = 200_000
 SEARCH_SEED = 1_000_003  # every trial trains on it, and no final run may
-LOWER_IS_BETTER = re.compile(
-    r"(loss|error|entropy|perplexity|brier|latency|seconds|regret|distance|deviance)(e?s)?($|[^a-z])"
-    r"|(^|[^a-z])(err|ppl|r?msl?e|s?mape|mae|nll|xent|kld?|bp[bcd]|wer|cer|ece|fid|crps|cost|time)($|[^a-z])"
-)
 
 
 def _refuse_bool(value: Any) -> Any:
@@ -26,10 +23,6 @@ Count = Annotated[int, BeforeValidator(_refuse_bool), Field(ge=1, le=MAX_RUNS)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
-
-
-def usual_mode(metric: str) -> Mode:
-    return "min" if LOWER_IS_BETTER.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", metric).lower()) else "max"
 
 
 class Metric(Section):

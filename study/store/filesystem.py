@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -32,6 +33,8 @@ def open_filesystem(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
         raise StudyError("a URL must not hold credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
     if not url.startswith("s3://"):
         return fsspec.url_to_fs(url)
+    if not re.fullmatch(r"[\w.:-]+", bucket := url.split("/")[2]):
+        raise StudyError(f"{url}: {bucket!r} cannot be a bucket's name; give your own, or a local folder")
     # A cached listing would miss what other studies write; a concurrent read costs extra requests.
     limits = {"retries": {"max_attempts": 1}, "connect_timeout": 5}
     filesystem, root = fsspec.url_to_fs(

@@ -78,6 +78,23 @@ def test_a_study_that_cannot_work_shows_its_traceback_once():
     assert len(study.load("results/study").runs) < 20
 
 
+def test_the_checkout_s_zoo_does_not_hide_a_user_s_bare_models_folder(project):
+    write(
+        "job.py",
+        "from models import layers\ndef fit(params, seed):\n    return {'dev': {'accuracy': layers.WIDTH}}",
+    )
+    words = [
+        str(project / "study.yaml"),
+        f"storage={project}/results",
+        f"reports={project}/reports",
+        "seeds=1",
+    ]
+    for width in (3, 4):
+        write("models/layers.py", f"WIDTH = {width}")
+        subprocess.run([*COMMAND, *words], cwd=ROOT, check=True, capture_output=True)
+        assert set(study.load("results/study").runs["dev_accuracy"]) == {width}
+
+
 def test_from_python_a_request_that_no_node_meets_fails_and_the_next_study_runs():
     write("models/__init__.py", "WIDTH = 3")
     write(

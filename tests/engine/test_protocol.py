@@ -1,5 +1,6 @@
 """What a trainable may give, and what happens when it goes wrong."""
 
+import io
 import random
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from rich.console import Console
 import study
 from study.cli import main
 from study.engine.schedule import Schedule
+from study.report import print_gains, write_report
 from study.spec.plan import load_plan
 from tests.support import JOB, InlineSession, inline, write
 
@@ -211,6 +213,23 @@ def test_runs_killed_for_their_neighbours_memory_get_a_last_try_alone():
         for name in crowd:
             schedule.end_job(name, "2 worker(s) were killed due to the node running low on memory.")
     assert crowds == [4, 4, 1, 1, 1, 1]
+
+
+def test_a_missing_score_and_a_change_without_effect_are_pointed_out():
+    write(
+        "job.py",
+        """
+        def fit(params, seed):
+            scores = {"accuracy": seed, "precision": float("nan") if seed else 0.3}
+            return {"dev": scores, "test": scores}
+        """,
+    )
+    tables, terminal = inline().tables, io.StringIO()
+    print_gains(tables, Console(file=terminal, width=200))
+    assert "narrow scored exactly as the baseline did" in terminal.getvalue()
+    assert "higher is better" in terminal.getvalue()
+    page = write_report([tables], Path("reports")).read_text()
+    assert page.count("1 of 2 seeds, 1 gave no finite test score") == 2
 
 
 def test_a_search_waits_for_the_first_stage_of_each_trial():

@@ -113,6 +113,10 @@ def test_a_running_study_keeps_the_remote_files_that_it_began_with(server):
 
 
 def test_a_missing_bucket_or_bad_keys_fail_before_training(server):
+    assert (
+        "'<bucket>' cannot be a bucket's name"
+        in command("study.yaml", "storage=s3://<bucket>/results").output
+    )
     done = command("study.yaml", "storage=s3://mistyped/results")
     assert (done.returncode, len(done.output.splitlines())) == (2, 1)
     assert "bucket does not exist" in done.output

@@ -75,6 +75,13 @@ def test_pretrained_vectors_know_related_words(real_data, name):
     assert king @ queen > king @ other + 0.2
 
 
+@pytest.mark.parametrize(("suffix", "notes"), [("txt", 0), ("trimmed.txt", 1)])
+def test_a_cut_down_glove_file_is_named_in_the_notes(tmp_path, monkeypatch, suffix, notes):
+    monkeypatch.setenv("STUDY_DATA", str(tmp_path))
+    (tmp_path / f"glove.6B.50d.{suffix}").write_text(CLEAN)
+    assert len(ENCODERS["glove.6B.50d"]("glove.6B.50d").notes()) == notes
+
+
 def test_an_entry_may_hold_spaces(tmp_path):
     encoder = from_file(tmp_path / "v.txt", b"cat 1 2\n. . . 3 4\ndog 5 6\n", normalize=False)
     assert encoder.vectors(["dog"]).tolist() == [[5, 6]]

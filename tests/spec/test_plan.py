@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from study import StudyError
+from study.spec.direction import usual_mode
 from study.spec.dotted import flatten, nest
 from study.spec.plan import load_plan
 from tests.support import ROOT, SPEC, write
@@ -149,6 +150,24 @@ def test_a_bad_spec_is_named(extra, message):
     write("study.yaml", SPEC + extra)
     with pytest.raises(StudyError, match=re.escape(message)):
         load_plan("study.yaml")
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["params['decay']", "config.decay", "def train(decay=0): ...", "class Config:\n    decay: float = 0"],
+)
+def test_a_parameter_with_no_default_must_be_readable_by_the_code(code):
+    write("job.py", "def fit(params, seed):\n    decay = 0.1  # decay\n")
+    with pytest.raises(StudyError, match="neither under `params` nor named in the code"):
+        load_plan("study.yaml", ["params.decay=1"])
+    write("job.py", f"def fit(params, seed): ...\n{code}\n")
+    assert load_plan("study.yaml", ["params.decay=1"]).arms
+
+
+def test_a_metric_s_name_gives_its_direction():
+    lower = ["loss", "valLoss", "bce", "val_ce", "l1", "rmse", "f1_loss", "top1_error", "wer", "fpr", "nll"]
+    higher = ["accuracy", "map", "error_detection_f1", "l2_acc", "dice", "glossary_hits", "l10", "ndcg@10"]
+    assert [name for name in lower + higher if usual_mode(name) == "min"] == lower
 
 
 @pytest.mark.parametrize(
