@@ -49,7 +49,7 @@ def snapshot(entry: str) -> Code:
             f"cannot find {module}" + " in the working folder or an installed package" * (not start)
         )
     main, home = start[-1]
-    roots, sources, digests = [home, Path.cwd()], {}, {}
+    roots, sources, digests = [home, Path.cwd()], {}, dict[str, str]()
     while start:
         file, root = start.pop()
         if str(file) in sources:

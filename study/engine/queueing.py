@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from math import inf
 
 from study.spec.runs import Run
 
@@ -9,10 +10,15 @@ JOB_SECONDS = 0.5  # runs much shorter than this share a job, because Tune spend
 
 
 class RunQueue:
-    """Configurations take turns, so that a partial study already compares them all."""
+    """Configurations take turns, so that a partial study already compares them all.
+
+    In each round the slowest go first, so that the study does not end with one worker on a long run.
+    """
 
     def __init__(self) -> None:
         self._lines: dict[str, deque[Run]] = {}
+        self._round: deque[str] = deque()
+        self._took: dict[str, float] = {}  # by configuration
         self._count = 0
         self._seconds: deque[float] = deque(maxlen=20)
 
@@ -23,8 +29,9 @@ class RunQueue:
     def runs_are_short(self) -> bool:
         return max(self._seconds, default=JOB_SECONDS) < JOB_SECONDS
 
-    def note_duration(self, seconds: float) -> None:
+    def note_duration(self, run: Run, seconds: float) -> None:
         self._seconds.append(seconds)
+        self._took[run.configuration.id] = seconds
 
     def add(self, run: Run) -> None:
         line = run.id if run.search else run.configuration.id
@@ -37,7 +44,9 @@ class RunQueue:
         tasks = 1 if all_seeds else max(1, min(affordable, self._count // (2 * slots)))
         batches: list[list[Run]] = []
         while self._lines and len(batches) < tasks:
-            name = next(iter(self._lines))
+            if not self._round:
+                self._round.extend(sorted(self._lines, key=lambda name: -self._took.get(name, inf)))
+            name = self._round.popleft()
             line = self._lines.pop(name)
             while line:
                 batches.append([line.popleft() for _ in range(min(companions(line[0]), len(line)))])

@@ -206,7 +206,7 @@ class Schedule:
             self.uses_gpu = False
             logging.getLogger("study").warning(NO_CUDA)
         if record.status == "done" and not run.is_reference:
-            self._ready.note_duration(record.seconds)
+            self._ready.note_duration(run, record.seconds)
         self.ledger.trained.add(run.id)
         self.progress.finish(run, record)
         if run.search:
