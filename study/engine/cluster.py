@@ -10,10 +10,11 @@ import site
 import socket
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import Mock, patch
 
 from study.code import PACKAGE
 from study.engine.imports import imported_meanwhile
@@ -76,15 +77,27 @@ def without_metadata_probe() -> Iterator[None]:
 
 
 @contextmanager
-def embedded_ray(**options: Any) -> Iterator[None]:
+def _lean_start() -> Iterator[None]:
+    """Leave out the processes that serve an autoscaler, forward logs and report usage: a second each way."""
+    unused: dict[str, Any] = {f"start_{name}": Mock() for name in ("monitor", "log_monitor", "api_server")}
+    with (
+        environment(NO_SPARE_WORKERS),
+        patch.multiple("ray._private.node.Node", **unused),
+        imported_meanwhile("pandas", "pyarrow.dataset"),  # Tune needs them next
+    ):
+        yield
+
+
+@contextmanager
+def embedded_ray(lean: bool = True, **options: Any) -> Iterator[None]:
     """A Ray of our own that talks on loopback only, and is gone afterwards."""
     quiet = _quiet({"HOME": str(Path.home())} | options.pop("env_vars", {}))
-    with environment(LOOPBACK | FOR_DRIVER | NO_SPARE_WORKERS), ExitStack() as stack:
+    with environment(LOOPBACK | FOR_DRIVER), ExitStack() as stack:
         with without_metadata_probe():
             import ray
 
             ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before this
-            with imported_meanwhile("pandas", "pyarrow.dataset"):  # Tune needs them next
+            with _lean_start() if lean else nullcontext():
                 session = stack.enter_context(
                     _initialised("start Ray", address="local", include_dashboard=False, **quiet, **options)
                 )

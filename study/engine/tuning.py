@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import ray
 from ray import tune
@@ -81,11 +82,8 @@ def _any_loss_as_a_death() -> Iterator[None]:
         except (OutOfMemoryError, ObjectLostError) as error:
             raise RayActorError(error_msg=str(error).partition("\n")[0]) from None
 
-    ray.get = get_or_death
-    try:
+    with patch.object(ray, "get", get_or_death):
         yield
-    finally:
-        ray.get = get
 
 
 class _InOrder(FIFOScheduler):
