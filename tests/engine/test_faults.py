@@ -136,6 +136,10 @@ def fit(params, seed):
 
 @pytest.mark.skipif(psutil.virtual_memory().available < 12e9, reason="needs 12 GB of free memory")
 def test_a_run_that_ray_s_memory_monitor_kills_fails_alone():
+    from ray._common.utils import get_system_memory
+
+    if get_system_memory() < psutil.virtual_memory().total:
+        pytest.skip("needs a machine whose memory no container limits")
     write("job.py", HOARDER)
     write(
         "study.yaml", "trainable: job.py:fit\nmetric: accuracy\nsweep: {params.gigabytes: [0, 9]}\nseeds: 1"
