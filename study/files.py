@@ -34,7 +34,11 @@ def _entries(entry: Path | os.DirEntry[str]) -> Iterator[Path | os.DirEntry[str]
     if not entry.is_dir():
         yield entry
         return
-    for child in list(os.scandir(entry)):
+    try:
+        children = list(os.scandir(entry))
+    except PermissionError:  # as for a volume's lost+found, which no run can read either
+        return
+    for child in children:
         if child.name != "__pycache__" and (not child.is_symlink() or Path(child).exists()):
             yield from _entries(child)
 

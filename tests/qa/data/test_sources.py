@@ -1,4 +1,5 @@
 import hashlib
+import os
 import shutil
 import socket
 import threading
@@ -132,3 +133,16 @@ def test_a_folders_digest_follows_its_content(write, tmp_path):
     assert content_digest(tmp_path / "one") == content_digest(tmp_path / "two")
     write("two/deep/a.txt", "dongs")
     assert content_digest(tmp_path / "one") != content_digest(tmp_path / "two")
+
+
+def test_a_folders_digest_passes_over_a_subfolder_that_cannot_be_listed(write, tmp_path, monkeypatch):
+    def scandir(folder, listed=os.scandir):  # the superuser can list any real one
+        if Path(folder).name == "lost+found":
+            raise PermissionError
+        return listed(folder)
+
+    for name in ("one/a.txt", "two/a.txt", "two/lost+found/b.txt"):
+        write(name, "ding")
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "scandir", scandir)
+        assert content_digest(tmp_path / "one") == content_digest(tmp_path / "two")
