@@ -65,7 +65,8 @@ class Session:
         unsearched = [tuner.untuned for tuner in ledger.searches if not tuner.is_over]
         wanted = [*(run.configuration for run in ledger.missing), *unsearched]
         for settings in {configuration.id: configuration.settings for configuration in wanted}.values():
-            plan.program.prepare(settings)  # bad data shows before Ray starts
+            plan.program.trainable.prepare(settings)  # bad data shows before Ray starts
+        plan.program.check_identity_unchanged()
         self._write_specs()  # from now on, `study clean` sees the study's folder
         schedule = Schedule(ledger, self.progress)
         try:

@@ -53,9 +53,11 @@ def check_keys(
 def _check_known(document: Document, changes: Sequence[Layer], program: Program) -> None:
     """A function would ignore a misspelt parameter, and its variant would pass for one without effect."""
     declared = {key for layer in document.layers[:-1] for key in layer.values if key.startswith("params.")}
-    sources = program.code[program.entry].sources.values() if declared else ()
+    if not declared:
+        return
+    sources = program.code[program.entry].sources.values()
     named = {name for source in sources for name in _readable(ast.parse(source))}
-    for layer in changes if declared else []:
+    for layer in changes:
         for key in layer.values:
             if not key.startswith("params.") or any(overlaps(key, known) for known in declared):
                 continue
