@@ -97,7 +97,9 @@ def test_pages_open_offline_without_errors_or_sideways_scroll(browser, awkward, 
 def test_the_page_shows_markup_as_text_and_links_every_export(browser, awkward, reports):
     page = browser.new_page()
     page.goto((reports / "index.html").as_uri())
+    index = page.url
     page.get_by_role("link", name="a & <b> #1").click()
+    page.wait_for_url(lambda url: url != index)  # a click returns before the page has loaded
     assert page.locator("h2").all_inner_texts() == [
         "Findings",
         "Gains",
