@@ -40,3 +40,8 @@ def project(tmp_path, monkeypatch):
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
     with like_a_new_process():
         yield folder
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Workers must agree on each test's name, and an archive's bytes hold the time it was made."""
+    return argname if isinstance(val, bytes) else None
