@@ -8,8 +8,9 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from operator import call
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -19,6 +20,10 @@ from study.errors import StudyError
 REMEMBERED_BYTES = 64 << 20  # the digest of anything larger is kept on disk
 OPENING_BYTES = 16 << 10  # opening a file takes as long as reading this much
 
+Place = TypeVar("Place", str, Path)
+Found = TypeVar("Found")
+_lookers: list[Callable[..., Any]] = [call]
+
 
 def cache_folder() -> Path:
     return Path(os.environ.get("STUDY_CACHE") or user_cache_path("study")).resolve()
@@ -27,6 +32,20 @@ def cache_folder() -> Path:
 def digest(value: Any) -> str:
     """A short, stable hash of JSON-like data."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
+@contextmanager
+def files_pinned() -> Iterator[None]:
+    """Meanwhile a `pinned` look is taken once: it may be slow, and no later change or outage should count."""
+    _lookers.append(cache(call))
+    try:
+        yield
+    finally:
+        _lookers.pop()
+
+
+def pinned(look: Callable[[Place], Found]) -> Callable[[Place], Found]:
+    return lambda place: _lookers[-1](look, place)
 
 
 def _entries(entry: Path | os.DirEntry[str]) -> Iterator[Path | os.DirEntry[str]]:
@@ -107,21 +126,8 @@ def local_copy(location: str) -> Path:
     raise StudyError(f"{location}: no such file or folder")
 
 
+@pinned
 def remote_copy(url: str) -> Path | None:
-    return _copiers[-1](url)
-
-
-@contextmanager
-def remote_files_pinned() -> Iterator[None]:
-    """Meanwhile each URL is looked at once, so that neither a change nor an outage there reaches a study."""
-    _copiers.append(cache(_copy))
-    try:
-        yield
-    finally:
-        _copiers.pop()
-
-
-def _copy(url: str) -> Path | None:
     from study.store.filesystem import explained, open_filesystem
 
     with explained(url):
@@ -135,6 +141,3 @@ def _copy(url: str) -> Path | None:
         return (
             build_once(folder, lambda draft: filesystem.get(root, str(draft / name), recursive=True)) / name
         )
-
-
-_copiers: list[Callable[[str], Path | None]] = [_copy]

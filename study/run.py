@@ -28,11 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if not (args.dry_run or args.debug):
         return run(args.spec, args.overrides, args.address, args.force)[1]
-    from study.files import remote_files_pinned
+    from study.files import files_pinned
     from study.inspection import debug, print_plan
     from study.spec.plan import load_plan
 
-    with remote_files_pinned():
+    with files_pinned():
         plan = load_plan(args.spec, args.overrides)
         if args.dry_run:
             print_plan(plan, cli.console(), args.force)
@@ -47,7 +47,7 @@ def run(
     force: bool,
 ) -> tuple["Tables", int]:
     """The tables and the exit code."""
-    from study.files import remote_files_pinned
+    from study.files import files_pinned
     from study.session import Session
     from study.spec.plan import load_plan
 
@@ -60,7 +60,7 @@ def run(
     command = shlex.join(
         ["python", "-m", "study.run", "spec.yaml" if isinstance(spec, Mapping) else str(spec), *typed]
     )
-    with remote_files_pinned():
+    with files_pinned():
         plan = load_plan(spec, overrides)
         session = Session(plan, console, command, force)
         tables = session.run(address)

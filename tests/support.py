@@ -17,6 +17,7 @@ from study.code import loading
 from study.engine.runner import WorkerSpent, run_job
 from study.engine.schedule import Schedule
 from study.engine.workspace import Workspace
+from study.files import files_pinned
 from study.session import Session
 from study.spec.plan import load_plan
 
@@ -139,7 +140,7 @@ class InlineSession(Session):
 
 
 def inline(*overrides, spec="study.yaml", force=False, **limits):
-    with like_a_new_process():
+    with like_a_new_process(), files_pinned():
         session = InlineSession(load_plan(spec, overrides), Console(file=io.StringIO()), "a test", force)
         vars(session).update(limits)
         session.tables = session.run()

@@ -10,7 +10,9 @@ import pytest
 from rich.console import Console
 
 import study
+from study import files
 from study.cli import main
+from study.files import files_pinned
 from study.spec.plan import load_plan
 from tests.support import JOB, SPEC, InlineSession, inline, stored, trace, write
 
@@ -98,15 +100,51 @@ def rows(word):
     return "question,answer,label\n" + "".join(pairs)
 
 
-@pytest.mark.parametrize("search", ["null", "{trials: 2, space: {train.lr: {log: [1e-3, 1e-2]}}}"])
-def test_editing_the_data_during_a_study_stores_nothing_under_its_old_id(search):
+def run_after_an_edit(file, content, *overrides):
+    with files_pinned():
+        session = InlineSession(load_plan("own.yaml", overrides), Console(quiet=True), "a test")
+        write(file, content)
+        return session.run()
+
+
+OWN_DATA = "data: {path: data.csv}\nencoder: random\nmodel: cnn\nseeds: 1\ntrain: {epochs: 1}"
+
+
+@pytest.mark.parametrize(
+    "search", ["search=null", "search={trials: 2, space: {train.lr: {log: [1e-3, 1e-2]}}}"]
+)
+@pytest.mark.parametrize(
+    ("file", "content"), [("data.csv", rows("new")), ("words.txt", "no 2 1")], ids=["data", "encoder"]
+)
+def test_editing_a_file_before_it_is_read_stores_nothing_under_its_old_id(search, file, content):
     write("data.csv", rows("old"))
-    write("own.yaml", f"data: {{path: data.csv}}\nencoder: random\nmodel: cnn\nseeds: 1\nsearch: {search}")
-    session = InlineSession(load_plan("own.yaml", []), Console(quiet=True), "a test")
-    write("data.csv", rows("new"))
-    with pytest.raises(study.StudyError, match="the data changed while the study was running"):
-        session.run()
+    write("words.txt", "no 1 2")
+    write("own.yaml", OWN_DATA)
+    with pytest.raises(study.StudyError, match="changed while the study was running"):
+        run_after_an_edit(file, content, search, "encoder={name: file, path: words.txt}")
     assert not stored()
+
+
+def test_data_that_a_study_has_read_stays_as_it_was():
+    write("data.csv", rows("first"))
+    write("own.yaml", OWN_DATA)
+    calm = inline("storage=calm", spec="own.yaml").tables
+    edited = run_after_an_edit("data.csv", rows("second"))
+    assert edited.runs["run_id"].tolist() == calm.runs["run_id"].tolist()
+    pd.testing.assert_frame_equal(edited.epochs, calm.epochs)
+    pd.testing.assert_frame_equal(edited.questions, calm.questions)
+    assert inline(spec="own.yaml").progress.done == 1
+
+
+def test_the_data_is_looked_at_as_often_for_many_runs_as_for_one(monkeypatch):
+    looks, versions = [], files._versions
+    monkeypatch.setattr(files, "_versions", lambda path: looks.append(path.name) or versions(path))
+    write("own.yaml", OWN_DATA)
+    for word, more in (("one", []), ("many", ["seeds=2", "sweep={train.lr: [0.1, 0.2]}"])):
+        write("data.csv", rows(word))
+        inline(*more, spec="own.yaml")
+        assert looks.count("data.csv") == 2  # for the ids, and to vouch for what was read
+        looks.clear()
 
 
 def test_a_damaged_record_retrains_and_a_newer_format_is_refused():

@@ -12,7 +12,7 @@ from moto.server import ThreadedMotoServer
 
 import study
 from study.cli import main
-from study.files import local_copy, remote_files_pinned
+from study.files import files_pinned, local_copy
 from tests.support import JOB, assert_undisturbed, command, inline, started, trace, wait_for, write
 
 SECRET = "not-a-real-secret-key"
@@ -107,7 +107,7 @@ def test_a_running_study_keeps_the_remote_files_that_it_began_with(server):
         server.client.put_object(Bucket="bucket", Key="data.csv", Body=content)
         return local_copy("s3://bucket/data.csv").read_bytes()
 
-    with remote_files_pinned():
+    with files_pinned():
         assert [read_after_writing(b"old"), read_after_writing(b"new")] == [b"old", b"old"]
     assert [read_after_writing(b"new"), read_after_writing(b"wen")] == [b"new", b"wen"]
 

@@ -2,14 +2,14 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 
 from study.errors import StudyError
-from study.files import build_once, cache_folder, content_digest, digest
+from study.files import build_once, cache_folder, content_digest, digest, pinned
 from study.garbage import uncollected
 from study.qa.data import demo, own, semeval, squad, stackexchange, trecqa, triviaqa, wikiqa, wikisql
 from study.qa.data.records import SPLITS, Corpus, Question
@@ -31,6 +31,8 @@ READERS: dict[str, ModuleType] = {
 }
 SLOW_SECONDS = 1.0  # a corpus that took longer to read is kept in the cache
 
+_first_digest = pinned(content_digest)  # a look at TriviaQA's half a million files takes seconds
+
 
 def fingerprint(settings: DataSettings) -> str:
     """A hash of the content of the files that `load` reads."""
@@ -43,9 +45,9 @@ def load(settings: DataSettings) -> Corpus:
     return _load(settings, tuple(files.items()), _fingerprint(files))
 
 
-def _fingerprint(files: Mapping[str, Path]) -> str:
+def _fingerprint(files: Mapping[str, Path], look: Callable[[Path], str] = _first_digest) -> str:
     try:
-        return digest({role: content_digest(path) for role, path in files.items()})
+        return digest({role: look(path) for role, path in files.items()})
     except OSError as error:
         raise StudyError(f"{error.filename}: {error.strerror}") from None
 
@@ -61,8 +63,8 @@ def _load(settings: DataSettings, files: tuple[tuple[str, Path], ...], content: 
         return _restore(saved / "corpus.json")
     started = time.process_time()
     corpus = _finish(READERS[settings.name].read(dict(files), settings), settings, dict(files))
-    if _fingerprint(dict(files)) != content:
-        raise StudyError(f"{', '.join(names)} changed while it was being read; run it again")
+    if _fingerprint(dict(files), content_digest) != content:
+        raise StudyError(f"{', '.join(names)} changed while the study was running; run it again")
     if time.process_time() - started > SLOW_SECONDS:
         build_once(saved, lambda draft: _save(corpus, draft / "corpus.json"))
     return corpus
