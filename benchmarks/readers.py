@@ -11,10 +11,12 @@ import pandas as pd
 from benchmarks.timing import Desk, Row, cpu_seconds, duration, growth
 from study.engine.cluster import environment
 from study.errors import StudyError
+from study.files import stamp
 from study.qa import data
 from study.qa.data.catalog import READERS
 
 ROWS, QUICK_ROWS = 20_000, 400
+FILES, QUICK_FILES = 50_000, 200
 
 
 def candidates(rows: int) -> pd.DataFrame:
@@ -61,6 +63,15 @@ def first_read(scratch: Path, values: dict[str, Any]) -> tuple[float, int]:
         return cpu_seconds(lambda: data.load(settings)), sum(map(len, data.load(settings).splits.values()))
 
 
+def look_at_folder(scratch: Path, files: int) -> float:
+    """CPU seconds to tell that none of so many files has changed."""
+    folder = scratch / f"{files} files"
+    folder.mkdir()
+    for number in range(files):
+        (folder / str(number)).touch()
+    return cpu_seconds(lambda: stamp(folder))
+
+
 def measure(scratch: Path, quick: bool) -> Iterator[Row]:
     for name in [name for name in READERS if name != "files"]:
         # A limit that cuts nothing keeps this apart from what an earlier benchmark has read.
@@ -80,3 +91,7 @@ def measure(scratch: Path, quick: bool) -> Iterator[Row]:
         (small, _), (large, questions) = found
         notes = f"CPU time; {questions:,} questions in {path.stat().st_size / 1e6:.0f} MB"
         yield growth(f"Reading a .{suffix} file beside a tenth of it", large, small, 10, duration, notes)
+    files = QUICK_FILES if quick else FILES
+    small, large = look_at_folder(scratch, files), look_at_folder(scratch, 10 * files)
+    notes = f"CPU time; {10 * files:,} files"
+    yield growth("Checking a data folder beside a tenth of it", large, small, 10, duration, notes)
