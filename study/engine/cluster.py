@@ -37,6 +37,8 @@ LOOPBACK = {
 }
 # Ray would start one for each core, and none could serve us: they lack our variables.
 NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+# Ray would lower its workers' priority so far that any other busy program starves them.
+EQUAL_PRIORITY = {"RAY_worker_niceness": "0"}
 FOR_WORKERS = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",
@@ -92,7 +94,7 @@ def _lean_start() -> Iterator[None]:
 def embedded_ray(lean: bool = True, **options: Any) -> Iterator[None]:
     """A Ray of our own that talks on loopback only, and is gone afterwards."""
     quiet = _quiet({"HOME": str(Path.home())} | options.pop("env_vars", {}))
-    with environment(LOOPBACK | FOR_DRIVER), ExitStack() as stack:
+    with environment(LOOPBACK | EQUAL_PRIORITY | FOR_DRIVER), ExitStack() as stack:
         with without_metadata_probe():
             import ray
 

@@ -51,6 +51,12 @@ def test_the_demo_runs_on_loopback_alone_and_a_second_run_needs_no_ray(project):
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
+def test_runs_have_the_priority_of_the_command():
+    write("job.py", "import os\ndef fit(params, seed):\n    return {'dev': {'accuracy': os.nice(0)}}")
+    assert command("study.yaml", "seeds=1").returncode == 0
+    assert set(study.load("results/study").runs["dev_accuracy"]) == {os.nice(0)}
+
+
 @pytest.mark.parametrize(
     "override", ["sedes=3", "storage=job.py/results", "inputs=[absent]", "--address=127.0.0.1:1"]
 )
