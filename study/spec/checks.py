@@ -53,20 +53,23 @@ def check_keys(
 def _check_known(document: Document, changes: Sequence[Layer], program: Program) -> None:
     """A function would ignore a misspelt parameter, and its variant would pass for one without effect."""
     declared = {key for layer in document.layers[:-1] for key in layer.values if key.startswith("params.")}
-    if not declared:
+    undeclared = [
+        (layer, key)
+        for layer in changes
+        for key in layer.values
+        if key.startswith("params.") and not any(overlaps(key, known) for known in declared)
+    ]
+    if not (declared and undeclared):
         return
     sources = program.code[program.entry].sources.values()
     named = {name for source in sources for name in _readable(ast.parse(source))}
-    for layer in changes:
-        for key in layer.values:
-            if not key.startswith("params.") or any(overlaps(key, known) for known in declared):
-                continue
-            is_swept = key in document.spec.sweep and not get_close_matches(key, declared, cutoff=0.9)
-            if not is_swept and key.rpartition(".")[2] not in named:
-                raise StudyError(
-                    f"{layer.origin}: {key}: is neither under `params` nor named in the code; "
-                    f"{suggest(key, declared)} (or give it a default under `params`)"
-                )
+    for layer, key in undeclared:
+        is_swept = key in document.spec.sweep and not get_close_matches(key, declared, cutoff=0.9)
+        if not is_swept and key.rpartition(".")[2] not in named:
+            raise StudyError(
+                f"{layer.origin}: {key}: is neither under `params` nor named in the code; "
+                f"{suggest(key, declared)} (or give it a default under `params`)"
+            )
 
 
 def _readable(tree: ast.AST) -> Iterator[str]:
