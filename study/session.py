@@ -98,7 +98,7 @@ class Session:
         from study.tabulate import Tabulator
 
         tables = Tabulator(self.ledger).tables(self.command, self._hardware)
-        self.plan.program.check_identity_unchanged()  # the tables quote the data as it is now
+        self.plan.program.check_identity_unchanged()  # the tables quote fingerprints as they are now
         save(tables, self.folder)
         if tables.manifest.finished:
             claim = self.ledger.claim()

@@ -31,17 +31,17 @@ def print_gains(tables: Tables, console: Console) -> None:
         table.add_column("variant", overflow="fold")
         for title in ("mean ± sd", "δ %", "95% interval", "Holm p", "verdict"):
             table.add_column(text(title), justify="left" if title == "verdict" else "right", no_wrap=True)
-        shortfalls = []
+        remarks = []
         for name in [*view.variants, *view.references]:
             cells = comparison(view, view.gain(group, name))
             if cells[0].detail:
-                shortfalls.append(f"* {name}: {cells[0].detail}")
+                remarks.append(f"* {name}: {cells[0].detail}")
             styled = [text(cell.text, STYLES.get(cell.tone.rpartition(" ")[2], "")) for cell in cells]
             table.add_row(text(name + " *" * bool(cells[0].detail)), *styled)
-        shortfalls += sameness(view, group)
+        remarks += sameness(view, group)
         console.print(text(f"{group}: {heading}" if group else heading, "bold"))
         console.print(table)
-        for line in shortfalls:
+        for line in remarks:
             console.print(text(line, "yellow"))
         console.print()
     for warning in view.warnings():
