@@ -11,9 +11,9 @@ import pandas as pd
 from benchmarks.timing import Desk, Row, cpu_seconds, duration, growth
 from study.engine.cluster import environment
 from study.errors import StudyError
-from study.files import stamp
 from study.qa import data
 from study.qa.data.catalog import READERS
+from study.support.files import stamp
 
 ROWS, QUICK_ROWS = 20_000, 400
 FILES, QUICK_FILES = 50_000, 200

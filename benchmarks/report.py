@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.timing import Desk, Row, duration, medians
-from study.files import files_under
 from study.store.filesystem import Folder
 from study.store.tables import save
+from study.support.files import files_under
 from tests.report.made_up import made_up
 
 GRID = {f"{a}, {b}": {"params.a": a, "params.b": b} for a in range(40) for b in range(50)}

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from study.errors import StudyError
-from study.files import cache_folder
+from study.support.files import cache_folder
 
 ROOT = Path(__file__).resolve().parent.parent
 ABLATIONS = ROOT / "ablations"

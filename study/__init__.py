@@ -20,7 +20,7 @@ def run_study(
     force: bool = False,
 ) -> "Tables":
     """Do what `study run` does, and return the tables as DataFrames. Failed runs are rows, not exceptions."""
-    from study.run import run
+    from study.cli.run import run
 
     return run(spec, overrides, address, force)[0]
 

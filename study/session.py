@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from study import provenance
 from study.engine.cluster import connected
-from study.engine.imports import imported_meanwhile
 from study.engine.ledger import Ledger
 from study.engine.progress import Progress
 from study.engine.schedule import Schedule
-from study.spec.plan import Plan
-from study.spec.writer import best_spec, file_name, resolved_spec
+from study.planner.plan import Plan
+from study.planner.spec_writer import best_spec, file_name, resolved_spec
 from study.store.cache import RunStore
 from study.store.filesystem import Folder
 from study.store.records import Record
+from study.support import provenance
+from study.support.imports import imported_meanwhile
 
 if TYPE_CHECKING:
     from study.store.tables import Tables
@@ -81,7 +81,9 @@ class Session:
 
                 nodes = run_schedule(schedule, is_remote, Path(scratch), self._write_if_due)
                 self._hardware = provenance.hardware(nodes)
-                stopping.enter_context(imported_meanwhile("study.tabulate", "study.report.page", "seaborn"))
+                stopping.enter_context(
+                    imported_meanwhile("study.analysis.tabulate", "study.report.page", "seaborn")
+                )
         finally:
             schedule.writer.flush()
         self.hopeless = schedule.hopeless
@@ -94,8 +96,8 @@ class Session:
             self._due = time.monotonic() + max(PARTIAL_SECONDS, 30 * cost)
 
     def _write(self) -> "Tables":
+        from study.analysis.tabulate import Tabulator
         from study.store.tables import save
-        from study.tabulate import Tabulator
 
         tables = Tabulator(self.ledger).tables(self.command, self._hardware)
         self.plan.program.check_identity_unchanged()  # the tables quote fingerprints as they are now

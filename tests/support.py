@@ -13,13 +13,13 @@ from pandas.testing import assert_frame_equal
 from rich.console import Console
 
 import study
-from study.code import loading
 from study.engine.runner import WorkerSpent, run_job
 from study.engine.schedule import Schedule
 from study.engine.workspace import Workspace
-from study.files import files_pinned
+from study.planner.plan import load_plan
 from study.session import Session
-from study.spec.plan import load_plan
+from study.support.files import files_pinned
+from study.trainables import loading
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "study.run"]

@@ -20,7 +20,7 @@ from ray.autoscaler._private.aws.utils import resource_cache
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from study.engine import cluster
-from study.spec.plan import load_plan
+from study.planner.plan import load_plan
 
 ROOT = Path(__file__).parents[1]
 GUIDE = (ROOT / "docs/cluster.md").read_text()

@@ -6,7 +6,7 @@ import pytest
 from ruamel.yaml import YAML
 
 import study
-from study.schema import json_schema, reference
+from study.cli.schema import json_schema, reference
 from tests.support import ROOT, command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

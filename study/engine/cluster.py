@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import Mock, patch
 
-from study.code import PACKAGE
-from study.engine.imports import imported_meanwhile
 from study.errors import StudyError
-from study.files import build_once, cache_folder
-from study.garbage import uncollected
 from study.spec.schema import Resources
+from study.support.files import build_once, cache_folder
+from study.support.gc_pause import uncollected
+from study.support.imports import imported_meanwhile
+from study.trainables.sources import PACKAGE
 
 LAUNCH_FILE = "ray_bootstrap_config.yaml"  # `ray up` leaves its settings on the head, as JSON
 GPU_SHARE = 0.25

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from study.files import content_digest
-from study.spec.plan import Arm, Plan
-from study.spec.runs import Configuration, Run
+from study.planner.plan import Arm, Plan
 from study.store.cache import RunStore
 from study.store.records import Claim, Record
+from study.support.files import content_digest
+from study.trainables.program import Configuration, Run
 
 if TYPE_CHECKING:
-    from study.engine.search import Tuner
+    from study.planner.search import Tuner
 
 
 class Ledger:
@@ -95,7 +95,7 @@ class Ledger:
         options = self.plan.spec.search
         if options is None:
             return {}
-        from study.engine.search import Tuner  # Optuna takes a while to import
+        from study.planner.search import Tuner  # Optuna takes a while to import
 
         by_key: dict[str, Tuner] = {}
         tuners = {}

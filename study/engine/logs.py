@@ -12,7 +12,7 @@ from study.errors import StudyError
 
 KEPT_BYTES = 256 << 10  # of a log's end
 SECRET_NAME = re.compile(r"SECRET|PASSWORD|(^|_)(TOKEN|KEY|KEY_ID)$")
-_PLUMBING = tuple(str(Path(__file__).parents[1] / name) for name in ("engine", "function.py", "code"))
+_PLUMBING = tuple(str(Path(__file__).parents[1] / name) for name in ("engine", "trainables"))
 
 
 def redact(text: str) -> str:

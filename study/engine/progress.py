@@ -10,8 +10,8 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from study.engine.ledger import Ledger
-from study.spec.runs import Run
 from study.store.records import Record
+from study.trainables.program import Run
 
 LINE_SECONDS = 5  # the least time between plain lines
 MOST_LISTED = 8

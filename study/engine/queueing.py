@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from math import inf
 
-from study.spec.runs import Run
+from study.trainables.program import Run
 
 JOB_SECONDS = 0.5  # runs much shorter than this share a job, because Tune spends about 20 ms on each
 

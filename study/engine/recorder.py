@@ -10,10 +10,10 @@ import numpy as np
 
 from study.engine.jobs import Task
 from study.errors import StudyError
-from study.files import stamp
 from study.protocol import Context, Result
 from study.store.archive import pack, unpack
 from study.store.records import Record, Scores
+from study.support.files import stamp
 
 SHAPE = 'a result looks like {"dev": {"accuracy": 0.91}, "test": {"accuracy": [1, 0, 1]}}'
 PARTS = {"train", "dev", "test", "info", "case"}

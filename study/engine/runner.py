@@ -13,14 +13,14 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from study import code
 from study.engine.jobs import Advanced, Checkpointed, Emit, Finished, Job, Task
 from study.engine.logs import captured, explain, log_file, redact, without_plumbing
 from study.engine.recorder import Recorder
 from study.engine.seeding import seed_globals
 from study.engine.workspace import Workspace
-from study.garbage import uncollected
 from study.protocol import Result
+from study.support.gc_pause import uncollected
+from study.trainables import loading
 
 LOST_PEER = re.compile(r"gloo|NCCL|Connection (closed|reset) by peer|Dist(Network|Backend)Error")
 SPOILS_PROCESS = re.compile(r"CUDA error|out of memory|MemoryError|can't allocate memory")
@@ -127,7 +127,7 @@ class Attempt:
 
     def _finish(self, error: str, log: str, ends_job: bool) -> None:
         home = next(iter(self.workspace.roots), self.workspace.folder)
-        unforeseen = {} if self.workspace.shipment else code.unforeseen_files(home)
+        unforeseen = {} if self.workspace.shipment else loading.unforeseen_files(home)
         imports = {os.path.relpath(file, home): then for file, then in unforeseen.items()}
         for recorder in self.recorders.values():
             record, artifacts = recorder.close(error)

@@ -14,11 +14,11 @@ from study.engine.progress import Progress
 from study.engine.queueing import RunQueue
 from study.engine.writer import Writer
 from study.errors import StudyError
-from study.spec.runs import Run
 from study.store.records import Record
+from study.trainables.program import Run
 
 if TYPE_CHECKING:
-    from study.engine.search import Tuner
+    from study.planner.search import Tuner
 
 DEATHS_ALLOWED = 3  # of a run's worker, with no checkpoint in between
 FAILURES_ALIKE = 5

@@ -22,7 +22,7 @@ from study.engine.schedule import Schedule
 from study.engine.worker import Worker
 from study.engine.workspace import Shipment, Workspace
 from study.errors import StudyError
-from study.files import digest
+from study.support.files import digest
 
 HEAD_ONLY = {"node:__internal_head__": 0.0001}
 RECOUNT_SECONDS = 5

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from study import code
-from study.files import build_once, cache_folder, content_digest, digest, files_under
-from study.function import trainable_of
 from study.protocol import Entry, Settings, Trainable
-from study.spec.runs import Program
+from study.support.files import build_once, cache_folder, content_digest, digest, files_under
+from study.trainables import loading
+from study.trainables import sources as code_sources
+from study.trainables.function import trainable_of
+from study.trainables.program import Program
 
 CHUNK_BYTES = 32 << 20
 
@@ -73,7 +74,7 @@ class Workspace:
             own = {
                 name: source
                 for name, source in sources.items()
-                if not Path(name).is_relative_to(code.PACKAGE)
+                if not Path(name).is_relative_to(code_sources.PACKAGE)
             }
             paths = list(program.inputs.values())
             key = digest(
@@ -94,8 +95,8 @@ class Workspace:
             root for root in map(str, map(self.local, self.roots)) if root not in sys.path[: len(self.roots)]
         ]
         sys.argv = sys.argv[:1]
-        code.pin(self.sources)
-        code.watch_execution()
+        loading.pin(self.sources)
+        loading.watch_execution()
         return trainable_of(self._local_entry(self.entry), self.is_function)
 
     def local(self, path: Path | str) -> Path:

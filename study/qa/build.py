@@ -25,7 +25,7 @@ def build_model(settings: Settings, dim: int) -> nn.Module:
     checked, dropout = model_settings(settings), train_settings(settings).dropout
     if preset := preset_of(settings):
         return preset.load()(checked, dim, dropout)
-    from study.code import load
+    from study.trainables.loading import load
 
     kind, ours = load(settings["model.name"]), {"name", *type(checked).model_fields}
     arguments = nest({key: value for key, value in section(settings, "model").items() if key not in ours})

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from study.errors import StudyError
-from study.files import build_once, cache_folder, content_digest, digest, local_copy
 from study.qa.encoders import WordPieces, conditioned, hub_file
 from study.qa.settings import TableSettings, TransformerSettings
+from study.support.files import build_once, cache_folder, content_digest, digest, local_copy
 
 CLASSES = {"selection": "ForSequenceClassification", "span": "ForQuestionAnswering", "": ""}
 SMALL_FILES = ["*config.json", "tokenizer.json", "*tokens*.json", "vocab.*", "merges.txt", "*.model"]

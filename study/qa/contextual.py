@@ -10,13 +10,13 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from study.files import build_once, cache_folder, content_digest, digest
 from study.protocol import Settings
 from study.qa.batches import StaticInputs
 from study.qa.checkpoints import CLASSES, facts, quiet_transformers, rows_of
 from study.qa.data import SPLITS
 from study.qa.resolve import task_of
 from study.qa.tokens import Tokens, mapped
+from study.support.files import build_once, cache_folder, content_digest, digest
 from study.zoo import packed_bert, transformer
 from study.zoo.inputs import Batch, Text
 from study.zoo.transformer import Backbone, Encoded

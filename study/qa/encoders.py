@@ -12,9 +12,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from study.errors import StudyError
-from study.files import content_digest, local_copy
 from study.qa.data.sources import Source, fetch
 from study.qa.settings import EncoderSettings, TableSettings, VectorFileSettings
+from study.support.files import content_digest, local_copy
 from study.zoo.settings import Section
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

@@ -8,7 +8,6 @@ from typing import Any
 
 from safetensors.torch import load_file, save_file
 
-from study import code
 from study.protocol import Context, Result, Settings
 from study.qa.build import build_task
 from study.qa.case import case
@@ -19,6 +18,8 @@ from study.qa.loop import Learner, alone, snapshot, train
 from study.qa.selection import Selection
 from study.qa.task import QuestionTask
 from study.qa.tokens import read_questions
+from study.trainables import loading
+from study.trainables import sources as code_sources
 from study.zoo.mmn.selection import Mmn
 
 NOT_KEPT = ("transfer.", *(f"data.{key}" for key in PATH_KEYS))
@@ -76,10 +77,10 @@ def keep(task: QuestionTask, settings: Settings, context: Context) -> None:
 
 def keep_code(entry: str, folder: Path) -> str:
     """Copy a user's model and the local modules that it imports. Return its entry within `folder`."""
-    found = code.snapshot(entry)
+    found = code_sources.snapshot(entry)
     for file, source in found.sources.items():
         root = next(root for root in found.roots if Path(file).is_relative_to(root))
         copy = folder / Path(file).relative_to(root)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(code.pinned(file) or source)  # as it was trained, though it may be edited by now
+        copy.write_bytes(loading.pinned(file) or source)  # as it was trained, though it may be edited by now
     return Path(entry).name

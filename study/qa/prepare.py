@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from study.files import build_once, cache_folder, content_digest, digest
 from study.protocol import Settings
 from study.qa import data
 from study.qa.checkpoints import Checkpoint
@@ -16,6 +15,7 @@ from study.qa.pools import Search, find_pools
 from study.qa.resolve import data_settings, model_settings, section, task_of
 from study.qa.tokens import Tokens, tokenize, write_questions, write_rarity
 from study.qa.windows import Windows, tokenize_windows
+from study.support.files import build_once, cache_folder, content_digest, digest
 from study.zoo.mmn.settings import MmnSettings
 
 

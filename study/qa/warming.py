@@ -2,9 +2,9 @@
 
 from importlib import import_module
 
-from study import code
 from study.protocol import Settings
 from study.qa.resolve import preset_of
+from study.trainables import loading
 
 
 def warm_up(settings: Settings) -> None:
@@ -12,7 +12,7 @@ def warm_up(settings: Settings) -> None:
     if preset := preset_of(settings):
         preset.load()
     else:
-        code.load(settings["model.name"])
+        loading.load(settings["model.name"])
     if "encoder.frozen" in settings:
         import_module("study.qa.contextual")
         import_module("transformers.modeling_utils")

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from pandas.util import hash_pandas_object
 
-from study.files import content_digest, digest
 from study.report import canvas, exports
 from study.report.blocks import Chart, Table
 from study.report.view import View
 from study.store.tables import COLUMNS, Tables
+from study.support.files import content_digest, digest
 
 EXPORT = re.compile(r"(tables|figures)/[a-z0-9-]+\.(tex|md|csv|svg|pdf)")
 

@@ -13,7 +13,6 @@ import jinja2
 from pydantic import BaseModel, ValidationError
 
 from study.errors import StudyError
-from study.files import digest
 from study.report import curves, exports, findings, questions, record, score_charts
 from study.report.assets import EXPORT, Assets, seal, sources
 from study.report.blocks import Block, Column, Gallery, Section, Text
@@ -24,6 +23,7 @@ from study.report.view import View, unique
 from study.report.wording import count, listing
 from study.store.filesystem import Folder
 from study.store.tables import Tables
+from study.support.files import digest
 
 RECORD = "report.json"
 GENERATOR = '<meta name="generator" content="ablation-study">'

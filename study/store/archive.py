@@ -4,7 +4,7 @@ import io
 import zipfile
 from pathlib import Path
 
-from study.files import files_under
+from study.support.files import files_under
 
 
 def pack(folder: Path) -> bytes:

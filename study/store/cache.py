@@ -15,10 +15,10 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from study.errors import StudyError
-from study.files import build_once, cache_folder
 from study.store.archive import unpack
 from study.store.filesystem import FORMAT, Folder, check_format
 from study.store.records import Claim, Record
+from study.support.files import build_once, cache_folder
 
 
 class RunStore:

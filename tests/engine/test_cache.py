@@ -10,10 +10,10 @@ import pytest
 from rich.console import Console
 
 import study
-from study import files
 from study.cli import main
-from study.files import files_pinned
-from study.spec.plan import load_plan
+from study.planner.plan import load_plan
+from study.support import files
+from study.support.files import files_pinned
 from tests.support import JOB, SPEC, InlineSession, inline, stored, trace, write
 
 pytestmark = pytest.mark.usefixtures("project")

@@ -12,8 +12,8 @@ from rich.console import Console
 import study
 from study.cli import main
 from study.engine.schedule import Schedule
+from study.planner.plan import load_plan
 from study.report import print_gains, write_report
-from study.spec.plan import load_plan
 from tests.support import JOB, InlineSession, inline, write
 
 pytestmark = pytest.mark.usefixtures("project")

@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from study.engine.queueing import RunQueue
-from study.spec.runs import Run
+from study.trainables.program import Run
 
 
 def test_configurations_take_turns_and_the_slowest_go_first():

@@ -12,7 +12,7 @@ from moto.server import ThreadedMotoServer
 
 import study
 from study.cli import main
-from study.files import files_pinned, local_copy
+from study.support.files import files_pinned, local_copy
 from tests.support import JOB, assert_undisturbed, command, inline, started, trace, wait_for, write
 
 SECRET = "not-a-real-secret-key"

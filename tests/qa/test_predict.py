@@ -15,7 +15,6 @@ from safetensors.torch import load_file
 import study
 from study import cli
 from study.errors import StudyError
-from study.files import files_under
 from study.predict import load_model
 from study.qa import data
 from study.qa.answer_metrics import token_f1
@@ -24,6 +23,7 @@ from study.qa.metrics import ranking
 from study.qa.saved import SavedModel
 from study.store import tables as table_store
 from study.store.filesystem import Folder
+from study.support.files import files_under
 from tests.engine.test_s3 import server  # noqa: F401
 from tests.qa.runs import SMALL, context_for, resolved, run
 

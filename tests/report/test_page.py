@@ -141,7 +141,7 @@ def test_odd_studies_are_reported_without_a_nan_or_a_warning(tmp_path, odd, capl
 
 def test_reports_need_neither_ray_nor_torch_and_import_lazily():
     script = """
-import sys, study.report, study.report.command
+import sys, study.report, study.cli.report
 assert "pandas" not in sys.modules
 study.report.print_gains
 assert "matplotlib" not in sys.modules

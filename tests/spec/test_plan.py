@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from study import StudyError
+from study.planner.plan import load_plan
 from study.spec.direction import usual_mode
 from study.spec.dotted import flatten, nest
-from study.spec.plan import load_plan
 from tests.support import ROOT, SPEC, write
 
 pytestmark = pytest.mark.usefixtures("project")

@@ -9,12 +9,12 @@ from pathlib import Path
 from types import ModuleType
 
 from study.errors import StudyError
-from study.files import build_once, cache_folder, content_digest, digest, pinned
-from study.garbage import uncollected
 from study.qa.data import demo, own, semeval, squad, stackexchange, trecqa, triviaqa, wikiqa, wikisql
 from study.qa.data.records import SPLITS, Corpus, Question
 from study.qa.data.settings import PATH_KEYS, DataSettings
 from study.qa.data.splits import overlap_notes, subset
+from study.support.files import build_once, cache_folder, content_digest, digest, pinned
+from study.support.gc_pause import uncollected
 
 READERS: dict[str, ModuleType] = {
     "demo": demo,

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from study.errors import StudyError
-from study.files import digest, local_copy
 from study.qa.data.columns import assign_roles, header_score, likely_task, plain
 from study.qa.data.records import SPLITS, Corpus, Question, Task
 from study.qa.data.settings import PATH_KEYS, Columns, DataSettings, task_of
 from study.qa.data.spans import Span, find_span
 from study.qa.data.splits import carve, counted, keep_questions, linked, wording
 from study.qa.data.tables import Row, read_table
+from study.support.files import digest, local_copy
 
 _LABELS = {
     word: right

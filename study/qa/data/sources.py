@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from study.errors import StudyError
-from study.files import build_once, cache_folder, content_digest, digest, remote_copy
+from study.support.files import build_once, cache_folder, content_digest, digest, remote_copy
 
 CONNECT_SECONDS, STALL_SECONDS = 1.5, 30
 ARCHIVES = (".zip", ".tar.gz", ".tar.bz2")

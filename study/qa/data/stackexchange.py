@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from xml.etree.ElementTree import iterparse
 
-from study.files import local_copy
 from study.qa.data.records import Corpus, Question
 from study.qa.data.settings import DataSettings
 from study.qa.data.sources import Source, fetch
 from study.qa.data.splits import carve
 from study.qa.data.text import laid_out_as, open_bytes
+from study.support.files import local_copy
 
 CREDIT = "A Stack Exchange dump ({}), written and labelled by the site's users. CC BY-SA."
 SPLIT = (

@@ -3,8 +3,8 @@ from statistics import mean
 
 import pytest
 
-from study.files import digest
 from study.qa.data.demo import PAST, WORDS
+from study.support.files import digest
 
 
 def words(text):

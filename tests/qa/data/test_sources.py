@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from study.errors import StudyError
-from study.files import content_digest
 from study.qa.data.sources import Source, fetch
 from study.qa.data.text import read_text
+from study.support.files import content_digest
 
 NAME = "bells/chimes.txt"
 

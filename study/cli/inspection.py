@@ -12,11 +12,11 @@ from study.engine.jobs import Job, Task
 from study.engine.ledger import Ledger
 from study.engine.runner import Attempt
 from study.engine.workspace import Workspace
-from study.spec.plan import Arm, Plan
-from study.spec.runs import Run
+from study.planner.plan import Arm, Plan
 from study.store.cache import RunStore
 from study.store.filesystem import Folder
 from study.store.records import Claim, Record
+from study.trainables.program import Run
 
 
 def print_plan(plan: Plan, console: Console, force: bool) -> None:

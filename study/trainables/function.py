@@ -6,10 +6,10 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import cast
 
-from study import code
 from study.errors import StudyError
 from study.protocol import Context, Layer, Result, Settings, Trainable
 from study.spec.dotted import nest, override
+from study.trainables import loading
 
 
 class Function(Trainable):
@@ -20,10 +20,10 @@ class Function(Trainable):
         return reduce(override, (layer.values for layer in layers), {})
 
     def warm_up(self, settings: Settings) -> None:
-        code.load(self.entry)
+        loading.load(self.entry)
 
     def fit(self, settings: Settings, seed: int, context: Context) -> Iterator[Result]:
-        function = code.load(self.entry)
+        function = loading.load(self.entry)
         params = copy.deepcopy(nest(settings).get("params", {}))
         parameters = list(inspect.signature(function).parameters.values())
         extra = parameters[2:3]
@@ -44,7 +44,7 @@ class Function(Trainable):
 
 
 def trainable_of(entry: str, is_function: bool) -> Trainable:
-    found = None if is_function else code.load(entry)
+    found = None if is_function else loading.load(entry)
     if isinstance(found, Trainable):
         return found
     if not is_function and not callable(found):

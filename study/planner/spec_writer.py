@@ -8,9 +8,9 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from study.planner.plan import TIMEOUT, Arm, Plan
 from study.protocol import Entry, Location, Settings
 from study.spec.dotted import nest
-from study.spec.plan import TIMEOUT, Arm, Plan
 
 
 def relative(settings: Settings, folder: Path | None) -> Settings:

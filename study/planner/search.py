@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from study.engine.sampling import Sampler, Trial
 from study.errors import SettingError
-from study.files import digest
+from study.planner.plan import Arm
+from study.planner.sampler import Sampler, Trial
+from study.planner.spaces import MAX_GRID
 from study.protocol import Settings
 from study.spec.dotted import flatten, overlaps
-from study.spec.plan import Arm
-from study.spec.runs import Configuration, Run
 from study.spec.schema import SEARCH_SEED, Search
-from study.spec.searched import MAX_GRID
 from study.spec.space import Range, as_written, grid, range_of
 from study.store.records import Record
+from study.support.files import digest
+from study.trainables.program import Configuration, Run
 
 DEFAULT_TRIALS = 20
 RANDOM_TRIALS = 10  # before TPE has anything to learn from

@@ -10,16 +10,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from study.code import BUILT_IN
 from study.errors import SettingError, StudyError, suggest
+from study.planner.checks import check_keys, check_overrides_matter
+from study.planner.spaces import narrow_spaces
 from study.protocol import Entry, Layer, Location, Settings
-from study.spec.checks import check_keys, check_overrides_matter
 from study.spec.dotted import flatten
 from study.spec.reader import Document, blame, read, settings_of
-from study.spec.runs import Configuration, Program, Run
 from study.spec.schema import MAX_RUNS, Metric, Spec
-from study.spec.searched import narrow_spaces
 from study.spec.space import Space
+from study.trainables.program import Configuration, Program, Run
+from study.trainables.sources import BUILT_IN
 
 TIMEOUT = "train.timeout"  # like placement, it is no part of a run's id
 

@@ -11,9 +11,9 @@ from tempfile import gettempdir
 from types import CodeType, ModuleType
 from typing import Any
 
-from study.code.snapshots import find_spec, is_local
 from study.errors import StudyError
-from study.files import content_digest, digest
+from study.support.files import content_digest, digest
+from study.trainables.sources import find_spec, is_local
 
 _pinned: dict[str, bytes] = {}
 _unforeseen: dict[Path, str] = {}

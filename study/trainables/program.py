@@ -9,12 +9,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from study import code
 from study.errors import StudyError
-from study.files import content_digest, digest, local_copy, stamp
-from study.function import trainable_of
 from study.protocol import Entry, Location, Settings
 from study.spec.schema import Metric
+from study.support.files import content_digest, digest, local_copy, stamp
+from study.trainables import loading
+from study.trainables import sources as code_sources
+from study.trainables.function import trainable_of
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,10 @@ class Program:
 
     def __init__(self, entry: Entry, inputs: Mapping[str, Location]) -> None:
         self.entry = entry
-        self.code = {entry: code.snapshot(entry)}
+        self.code = {entry: code_sources.snapshot(entry)}
         self.is_function = self.code[entry].is_function
         if not self.is_function:
-            code.pin(self.code[entry].sources)
+            loading.pin(self.code[entry].sources)
         try:
             self.trainable = trainable_of(entry, self.is_function)
         except StudyError:
@@ -130,5 +131,5 @@ class Program:
 
     def _code_key(self, entry: Entry) -> dict[str, str]:
         if entry not in self.code:
-            self.code[entry] = code.snapshot(entry)
+            self.code[entry] = code_sources.snapshot(entry)
         return {f"the code of {name}": value for name, value in self.code[entry].digests.items()}

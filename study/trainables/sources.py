@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 from study.errors import StudyError, suggest
-from study.files import digest, files_under
+from study.support.files import digest, files_under
 
 PACKAGE = Path(__file__).parents[1]
 BUILT_IN = "study.qa.trainable:qa"

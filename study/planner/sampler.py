@@ -10,9 +10,9 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.samplers import RandomSampler, TPESampler
 from optuna.trial import Trial, TrialState
 
-from study.files import digest
 from study.protocol import Settings
 from study.spec.space import Cases, Range, Space, range_of
+from study.support.files import digest
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 

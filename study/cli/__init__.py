@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 COMMANDS = {
-    "run": ("study.run", "run a study, or what is missing of it"),
-    "report": ("study.report.command", "rebuild or join reports from the tables"),
-    "predict": ("study.predict", "use a study's best model on new questions"),
-    "init": ("study.init", "copy the shipped specs into a folder"),
-    "schema": ("study.schema", "print the JSON Schema of a spec"),
-    "clean": ("study.clean", "free the runs that no study refers to"),
+    "run": ("study.cli.run", "run a study, or what is missing of it"),
+    "report": ("study.cli.report", "rebuild or join reports from the tables"),
+    "predict": ("study.cli.predict", "use a study's best model on new questions"),
+    "init": ("study.cli.init", "copy the shipped specs into a folder"),
+    "schema": ("study.cli.schema", "print the JSON Schema of a spec"),
+    "clean": ("study.cli.clean", "free the runs that no study refers to"),
 }
 
 

@@ -12,7 +12,7 @@ from study.spec.reader import NAMED, Document, blame
 from study.spec.space import Cases, Range, Space, grid, parse_space, range_of
 
 if TYPE_CHECKING:
-    from study.spec.plan import Arm
+    from study.planner.plan import Arm
 
 MAX_GRID = 100_000
 

@@ -11,21 +11,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from study import provenance, stats
+from study import stats
 from study.engine.ledger import Ledger
-from study.files import digest
+from study.planner.plan import Arm
+from study.planner.spec_writer import overrides, relative, resolved_spec
 from study.protocol import Mode
 from study.spec.direction import usual_mode
 from study.spec.dotted import overlaps
-from study.spec.plan import Arm
-from study.spec.runs import Run
 from study.spec.space import range_of
-from study.spec.writer import overrides, relative, resolved_spec
 from study.store.records import Record
 from study.store.tables import Dimension, Manifest, SearchSummary, Tables, frame
+from study.support import provenance
+from study.support.files import digest
+from study.trainables.program import Run
 
 if TYPE_CHECKING:
-    from study.engine.search import Tuner
+    from study.planner.search import Tuner
 
 Row = dict[str, Any]
 

@@ -8,14 +8,14 @@ from itertools import product
 from typing import TYPE_CHECKING
 
 from study.errors import StudyError, suggest
-from study.function import Function
 from study.protocol import Layer
 from study.spec.dotted import overlaps
 from study.spec.reader import COMMAND_LINE, SECTIONS, Document
-from study.spec.runs import Program
+from study.trainables.function import Function
+from study.trainables.program import Program
 
 if TYPE_CHECKING:
-    from study.spec.plan import Arm
+    from study.planner.plan import Arm
 
 
 def check_keys(
