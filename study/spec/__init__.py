@@ -1,1 +1,1 @@
-"""YAML to a checked study, and the study to runs."""
+"""YAML to a checked study."""

@@ -9,7 +9,7 @@ from study.protocol import Settings
 
 
 def flatten(nested: Mapping[Any, Any], prefix: str = "") -> Settings:
-    """An empty mapping, or one with keys that are not names, is a value like any other."""
+    """{"a": {"b": 1}} becomes {"a.b": 1}. A mapping that is empty or has keys other than text stays whole."""
     flat: Settings = {}
     for key, value in nested.items():
         name = f"{prefix}{key}"
@@ -40,7 +40,7 @@ def overlaps(one: str, other: str) -> bool:
 
 
 def override(base: Settings, changes: Settings) -> Settings:
-    """A change replaces what lies inside it, and a plain value that it lies inside."""
+    """Apply changes. Setting `a` drops an earlier `a.b`, and setting `a.b` drops an earlier plain `a`."""
     if changes.keys() <= base.keys():
         return base | changes
     for key in changes:

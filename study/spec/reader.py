@@ -15,10 +15,13 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from study.errors import SettingError, StudyError, suggest
 from study.protocol import Layer, Settings
 from study.spec.dotted import flatten
-from study.spec.schema import Metric, Paper, Resources, Search, Spec
+from study.spec.schema import Metric, Paper, Resources, Spec
+from study.spec.search import Search
 
 NAMED = ("data", "encoder", "model")  # `model: mmn` is short for `model: {name: mmn}`
 SECTIONS = (*NAMED, "train", "transfer", "params")
+# On the command line, their values are taken as typed and not parsed as YAML.
+TEXT_KEYS = ("name", "description", "storage", "reports", "trainable", "command", "read", "read_from")
 COMMAND_LINE = "the command line"
 MAX_BYTES = 8 << 20
 _PARTS: dict[str, type[BaseModel]] = {
@@ -87,7 +90,7 @@ def blame(origin: str) -> Iterator[None]:
 
 
 def _plain(value: Any) -> Any:
-    """What Python callers give, as YAML would have it."""
+    """Turn arrays, tuples and paths into the lists and text that a YAML file would give."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
@@ -110,12 +113,11 @@ def _parse(text: str | bytes, origin: str) -> Any:
         json.dumps(parsed)
     except MarkedYAMLError as error:
         problem = str(error.problem).partition(" with value")[0]
-        fix = (
-            "; keep one"
-            if isinstance(error, DuplicateKeyError)
-            else "; indent with spaces" * ("'\\t'" in problem)
-        )
-        raise StudyError(f"{origin}, line {error.problem_mark.line + 1}: {problem}{fix}") from None
+        if isinstance(error, DuplicateKeyError):
+            problem += "; keep one"
+        elif "'\\t'" in problem:
+            problem += "; indent with spaces"
+        raise StudyError(f"{origin}, line {error.problem_mark.line + 1}: {problem}") from None
     except YAMLError as error:
         raise StudyError(f"{origin}: not YAML text in UTF-8 ({str(error).splitlines()[0]})") from None
     except (TypeError, ValueError, RecursionError) as error:
@@ -156,13 +158,15 @@ def _parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
             raise StudyError(f"{COMMAND_LINE}: {override!r} is not key=value, as in train.epochs=3")
         if key in typed:
             raise StudyError(f"{COMMAND_LINE}: {key}: is given twice; keep one")
-        is_text = key in ("name", "description", "storage", "reports", "trainable")
+        is_text = _section(key) in TEXT_KEYS and key != "read"
         typed[key] = text if is_text else _parse(text, f"{COMMAND_LINE}: {key}")
     return typed
 
 
 def _merge(keys: dict[str, Any], sources: dict[str, Layer], layer: Layer, key: str, value: Any) -> None:
     """`search` and `resources` merge key by key; anything else replaces what was there. null unsets."""
+    if key == "read" and isinstance(value, dict):
+        value = flatten(value)  # so that a later read.dev.loss replaces a nested {dev: {loss: ...}}
     if key in ("search", "search.space", "resources") and isinstance(value, dict) and value:
         for inner, item in value.items():
             _merge(keys, sources, layer, f"{key}.{inner}", item)

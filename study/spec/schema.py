@@ -3,26 +3,15 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from study.protocol import Mode
 from study.spec.direction import usual_mode
+from study.spec.dotted import flatten
+from study.spec.search import Search
+from study.spec.section import MAX_RUNS, Count, Section
 
-MAX_RUNS = 200_000
-SEARCH_SEED = 1_000_003  # every trial trains on it, and no final run may
-
-
-def _refuse_bool(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("must be a number")
-    return value
-
-
-Count = Annotated[int, BeforeValidator(_refuse_bool), Field(ge=1, le=MAX_RUNS)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+SEARCH_SEED = 1_000_003  # search trials train on this seed, so final runs may not
 
 
 class Metric(Section):
@@ -38,20 +27,6 @@ class Metric(Section):
             if isinstance(written, dict)
             else written
         )
-
-
-class Search(Section):
-    space: dict[str, Any] = Field(description="The settings to search, each with its range.")
-    trials: Count | None = Field(
-        None, description="The total for each variant. Default: 20, or the whole grid."
-    )
-    sampler: Literal["tpe", "random", "grid"] = Field("tpe", description="How trials are chosen.")
-    pruner: Literal["asha", "median", "none"] = Field(
-        "asha", description="How poor trials are stopped early."
-    )
-    grace: Count = Field(1, description="Epochs that every trial trains before it can be stopped.")
-    shared: bool = Field(False, description="Tune the baseline only, and give its settings to all variants.")
-    seed: int = Field(0, ge=0, description="Seeds the sampler.")
 
 
 class Resources(Section):
@@ -88,6 +63,22 @@ class Spec(Section):
     trainable: str | None = Field(
         None, description="`my_job.py:fit` or `package.module:fit`, in place of the zoo."
     )
+    command: str | list[str] | None = Field(
+        None, description="A program to run for each training, such as `python train.py {flags}`."
+    )
+    read: dict[str, str] = Field(
+        {},
+        description="For each of a command's scores, such as `dev.loss`: a regular expression with one group, "
+        "or its name in the `read_from` file.",
+    )
+    read_from: str | None = Field(
+        None,
+        min_length=1,
+        description="The JSON, JSON Lines, CSV or TensorBoard file in which a command leaves its scores.",
+    )
+    preload: list[str] = Field(
+        [], description="Your modules or `.py` files to import once on each node, before any run starts."
+    )
     inputs: dict[str, str] = Field(
         {}, description="Files or folders that the function reads: a list, or by name."
     )
@@ -117,6 +108,31 @@ class Spec(Section):
     reports: str = Field("reports", min_length=1, description="The folder for reports.")
     show_text: bool = Field(True, description="`false` keeps data set text out of the tables and the report.")
     paper: Paper | None = Field(None, description="Published scores, shown as the paper's beside ours.")
+
+    @property
+    def is_own_code(self) -> bool:
+        """Whether the user's function or command trains, in place of the zoo."""
+        return bool(self.trainable or self.command)
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _text_or_words(cls, command: Any) -> Any:
+        words = command if isinstance(command, list) else [command]
+        if not command or any(type(word) not in (str, int, float) for word in words):
+            raise ValueError(
+                f'must be text or a list of words; in a list, quote words such as "{{flags}}"; got {command!r}'
+            )
+        return command
+
+    @field_validator("read", mode="before")
+    @classmethod
+    def _dotted(cls, read: Any) -> Any:
+        return flatten(read) if isinstance(read, dict) else read
+
+    @field_validator("preload", mode="before")
+    @classmethod
+    def _one_or_several(cls, names: Any) -> Any:
+        return [names] if isinstance(names, str) else names
 
     @field_validator("name")
     @classmethod
@@ -178,4 +194,12 @@ class Spec(Section):
     def _one_kind_of_variant(self) -> Self:
         if self.variants and self.sweep:
             raise ValueError("give either variants or sweep; `across` can hold the other")
+        return self
+
+    @model_validator(mode="after")
+    def _one_kind_of_code(self) -> Self:
+        if self.trainable and self.command:
+            raise ValueError("give either trainable or command")
+        if (self.read or self.read_from) and not self.command:
+            raise ValueError("read and read_from need a `command:`; a function returns its scores")
         return self

@@ -106,9 +106,8 @@ def _parse_range(key: str, written: Any) -> Range:
         or len(ends) != 2
         or not all(_is_number(end, kind == "int") for end in ends)
     ):
-        raise SettingError(
-            key, f"{kind} takes two {'whole ' * (kind == 'int')}numbers, [low, high]; got {ends!r}"
-        )
+        numbers = "whole numbers" if kind == "int" else "numbers"
+        raise SettingError(key, f"{kind} takes two {numbers}, [low, high]; got {ends!r}")
     if ends[0] >= ends[1]:
         raise SettingError(key, f"the range {ends} must go from low to high; for one value write [{ends[0]}]")
     if kind == "log" and ends[0] <= 0:

@@ -1,0 +1,5 @@
+"""A program as it is, behind the trainable protocol."""
+
+from study.trainables.command.trainable import Command
+
+__all__ = ["Command"]
