@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from study.trainables.sources import is_local
+
 OUR_NAMES = ("python", "python3", f"python3.{sys.version_info.minor}")
 TAKES_A_MODULE = re.compile(r"python[\d.]*|torchrun|accelerate|deepspeed|uv")
+SETS_A_VARIABLE = re.compile(r"environ(\[.*\] *=[^=]|\.setdefault|\.update)|putenv\(|load_dotenv\(")
 LAUNCHER_MODULES = ("torch.distributed.run", "torch.distributed.launch", "accelerate.commands.launch")
 
 
@@ -18,6 +21,14 @@ class Script:
     target: str
     is_module: bool
     arguments: Sequence[str]
+
+    @property
+    def file(self) -> Path:
+        return Path(self.target.replace(".", "/") + ".py" if self.is_module else self.target)
+
+    @property
+    def import_folder(self) -> Path:
+        return Path.cwd() if self.is_module else self.file.resolve().parent
 
 
 def is_our_python(program: str) -> bool:
@@ -37,6 +48,31 @@ def script_of(words: Sequence[str]) -> Script | None:
         case [file, *arguments] if is_our_python(program) and file.endswith(".py") and file[0] != "-":
             return Script(file, False, arguments)
     return None
+
+
+def can_be_forked(script: Script) -> bool:
+    """False where the modules that this process has loaded would change what the script does."""
+    if not script.file.is_file():
+        return script.is_module  # a missing file is for python to report
+    return not _hides_a_loaded_module(script.import_folder) and not _configures_its_imports(script.file)
+
+
+def _hides_a_loaded_module(folder: Path) -> bool:
+    """A user's datasets.py, say, where the library of that name is loaded."""
+    for name in {entry.name.removesuffix(".py") for entry in folder.iterdir()} & sys.modules.keys():
+        own = [file for file in (folder / f"{name}.py", folder / name / "__init__.py") if file.is_file()]
+        loaded = getattr(sys.modules[name], "__file__", None) or ""
+        is_preloaded_by_the_user = is_local(loaded)
+        if own and name != "__main__" and not is_preloaded_by_the_user:
+            return True
+    return False
+
+
+def _configures_its_imports(file: Path) -> bool:
+    """Whether it sets an environment variable above an import, as with OMP_NUM_THREADS or HF_HOME."""
+    source = file.read_text(errors="replace")
+    setting = SETS_A_VARIABLE.search(source)
+    return bool(setting and re.search(r"^(import|from) ", source[setting.end() :], re.MULTILINE))
 
 
 def entry_points(words: Sequence[str], folder: Path) -> list[str]:

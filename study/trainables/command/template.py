@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os.path import expanduser
 from typing import Any
@@ -73,6 +73,17 @@ def placeholders(text: str) -> list[str]:
     return [match["name"] for match in PLACEHOLDER.finditer(text) if match["name"]]
 
 
+def fill_text(
+    text: str, params: Params, of_the_run: Mapping[str, Any], quote: Callable[[str], str] = str
+) -> str:
+    def replacement(match: re.Match[str]) -> str:
+        if name := match["name"]:
+            return quote(as_word(of_the_run[name] if name in of_the_run else value_of(name, params)))
+        return match["escaped"]
+
+    return PLACEHOLDER.sub(replacement, text)
+
+
 def check_is_parameter(key: str, name: str, params: Params) -> None:
     if name not in params and not section(params, name):
         known = [*params, *OF_THE_RUN, *EXPANSIONS]
@@ -112,11 +123,6 @@ def _is_expansion(name: str) -> bool:
 
 
 def _expand(word: str, params: Params, of_the_run: Mapping[str, Any]) -> Iterator[str]:
-    def text_of(match: re.Match[str]) -> str:
-        if name := match["name"]:
-            return as_word(of_the_run[name] if name in of_the_run else value_of(name, params))
-        return match["escaped"]
-
     whole = PLACEHOLDER.fullmatch(word)
     name = (whole and whole["name"]) or ""
     if _is_expansion(name):
@@ -125,4 +131,4 @@ def _expand(word: str, params: Params, of_the_run: Mapping[str, Any]) -> Iterato
     elif isinstance(params.get(name), list):
         yield from map(as_word, params[name])
     else:
-        yield PLACEHOLDER.sub(text_of, expanduser(word))  # noqa: PTH111 (Path would also tidy the word)
+        yield fill_text(expanduser(word), params, of_the_run)  # noqa: PTH111 (Path would also tidy the word)

@@ -1,17 +1,31 @@
 """The trainable of a spec with `command:`."""
 
+import glob
 import json
+import re
 import shlex
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from study.errors import SettingError
 from study.protocol import Context, Layer, Result, Settings, Trainable
-from study.spec.dotted import override
+from study.spec.dotted import nest, override
 from study.trainables.command import python
-from study.trainables.command.template import OF_THE_RUN, Template, section
+from study.trainables.command.reading import Reader
+from study.trainables.command.running import run
+from study.trainables.command.score_files import LOG_SUFFIXES, ScoreFiles
+from study.trainables.command.template import (
+    OF_THE_RUN,
+    Template,
+    check_is_parameter,
+    fill_text,
+    placeholders,
+    section,
+)
 
 if TYPE_CHECKING:
     from study.spec.schema import Spec
@@ -26,11 +40,23 @@ class Command(Trainable):
     @classmethod
     def of(cls, spec: "Spec") -> "Command":
         assert spec.command
+        if spec.resources.workers > 1:
+            raise SettingError(
+                "resources.workers", "a command starts its own processes; use torchrun, and set resources.gpu"
+            )
+        _check_read(spec.read, spec.read_from)
+        metric = spec.metric and spec.metric.name
+        if spec.read and metric and f"dev.{metric}" not in spec.read:
+            raise SettingError("read", f"needs dev.{metric}, the score that `metric` names")
         return cls(Template.parse(spec.command), spec.read, spec.read_from)
 
     def resolve(self, layers: Sequence[Layer]) -> Settings:
         settings: Settings = reduce(override, (layer.values for layer in layers), {})
-        self.template.check(section(settings, "params"))
+        params = section(settings, "params")
+        self.template.check(params)
+        for name in placeholders(self.read_from or ""):
+            if name not in OF_THE_RUN:
+                check_is_parameter("read_from", name, params)
         return settings
 
     def identity(self) -> dict[str, str]:
@@ -57,7 +83,34 @@ class Command(Trainable):
         return [word for word in dict.fromkeys([*arguments, *values, *_texts(params)]) if word]
 
     def fit(self, settings: Settings, seed: int, context: Context) -> Iterator[Result]:
-        raise NotImplementedError
+        params = section(settings, "params")
+        with tempfile.NamedTemporaryFile("w", prefix="params-", suffix=".json") as file:
+            json.dump(nest(params), file)
+            file.flush()
+            of_the_run = {"seed": seed, "dir": str(context.artifacts), "json": file.name}
+            reader, files = Reader(self.read, context.metric), None
+            if self.read_from:
+                files = ScoreFiles(fill_text(self.read_from, params, of_the_run, glob.escape), reader)
+            yield from run(self.template.fill(params, of_the_run), reader, files, context)
+
+
+def _check_read(read: Mapping[str, str], read_from: str | None) -> None:
+    if read_from and (read_from.startswith(("/", "~")) or ".." in Path(read_from).parts):
+        raise SettingError(
+            "read_from", "would be shared by all runs; give a path below the spec, or in {dir}"
+        )
+    are_patterns = not read_from or read_from.endswith(LOG_SUFFIXES)
+    for key, pattern in read.items():
+        if not re.fullmatch(r"(train|dev|test)\..+|epoch|info\.parameters", key):
+            raise SettingError(
+                f"read.{key}",
+                "must be epoch, info.parameters, or a metric of train, dev or test, as in dev.loss",
+            )
+        try:
+            if are_patterns and re.compile(pattern).groups != 1:
+                raise SettingError(f"read.{key}", r"needs one group for the number, as in 'val loss (\S+)'")
+        except re.error as error:
+            raise SettingError(f"read.{key}", f"is not a regular expression: {error}") from None
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -1,18 +1,20 @@
 """Parameters as the words of a command line."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping
-from decimal import Decimal
 from typing import Any
+
+import numpy as np
 
 HYDRA_PLAIN_TEXT = re.compile(r"[\w/.@%+*:-]+", re.ASCII)
 HYDRA_NOT_TEXT = re.compile(r"true|false|null|[-+]?(inf|nan|[\d_.]+(e[-+]?[\d_]+)?)", re.IGNORECASE)
 
 
 def as_word(value: Any) -> str:
-    if isinstance(value, float) and -1 < value < 0:
-        return format(Decimal(repr(value)), "f")  # argparse takes -1e-05 for an option
+    if isinstance(value, float) and -math.inf < value < 0:
+        return np.format_float_positional(value, trim="0")  # argparse takes -1e-05 for an option
     return value if isinstance(value, str) else json.dumps(value)
 
 

@@ -1,0 +1,107 @@
+"""Run a script in a fork of this process as `python` would, but with the libraries already loaded.
+
+The fork cannot end through the interpreter's own shutdown, which would return into the caller's code and
+spend longer unloading torch than a small script trains. So it takes the steps that a script can observe.
+Python has no public names for some of them; these are the ones that it and multiprocessing use.
+"""
+
+import atexit
+import builtins
+import ctypes
+import gc
+import io
+import os
+import random
+import runpy
+import signal
+import sys
+import threading
+import weakref
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+
+from study.trainables.command.python import Script
+
+
+def fork(script: Script, environment: Mapping[str, str], output: int, unused: int) -> int:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    seeded = random.getstate()
+    if pid := os.fork():
+        return pid
+    exit_code = 1
+    try:
+        random.setstate(seeded)  # a fork reseeds it
+        os.environ.update(environment)
+        os.close(unused)
+        _redirect(output)
+        _leave_inherited_objects_alone()
+        inherited = set(sys.modules) - {"__main__", "__mp_main__"}
+        exit_code = _run(script)
+        _shut_down(inherited)
+    finally:
+        os._exit(exit_code)
+
+
+def _redirect(output: int) -> None:
+    for name, descriptor, errors in [("stdout", 1, "strict"), ("stderr", 2, "backslashreplace")]:
+        os.dup2(output, descriptor)
+        raw = io.FileIO(descriptor, "w", closefd=False)
+        stream = io.TextIOWrapper(raw, "utf-8", errors, write_through=True)
+        setattr(sys, name, stream)
+        setattr(sys, f"__{name}__", stream)
+    os.close(output)
+
+
+def _leave_inherited_objects_alone() -> None:
+    """The script's exit must not, for one, remove a temporary folder that the caller made."""
+    gc.freeze()
+    for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+        finalizer.atexit = False
+
+
+def _run(script: Script) -> int:
+    main = sys.modules["__main__"] = sys.modules["__mp_main__"] = ModuleType("__main__")
+    vars(main).update(__builtins__=builtins, __annotations__={})
+    words = ["-m", script.target] if script.is_module else [script.target]
+    sys.argv, sys.orig_argv = [words[0], *script.arguments], [sys.executable, *words, *script.arguments]
+    sys.path.insert(0, str(script.import_folder))
+    try:
+        if script.is_module:
+            runpy._run_module_as_main(script.target)  # type: ignore[attr-defined]
+        else:
+            file = str(Path(script.target).absolute())
+            vars(main).update(__file__=file, __cached__=None, __loader__=SourceFileLoader("__main__", file))
+            exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(main))
+    except SystemExit as ending:
+        if isinstance(ending.code, int | None):
+            return (ending.code or 0) % 256
+        print(ending.code, file=sys.stderr)
+        return 1
+    except BaseException as error:
+        assert error.__traceback__
+        error.with_traceback(error.__traceback__.tb_next)  # without this function's frame
+        sys.excepthook(type(error), error, error.__traceback__)
+        return 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
+    return 0
+
+
+def _shut_down(inherited_modules: set[str]) -> None:
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+    _flush_open_files()  # first, since the collector may close a file before its buffer
+    for name in sys.modules.keys() - inherited_modules:
+        del sys.modules[name]
+    gc.collect()
+    _flush_open_files()
+    ctypes.CDLL(None).fflush(None)  # what C code has printed
+
+
+def _flush_open_files() -> None:
+    files = [item for item in gc.get_objects() if issubclass(type(item), io.IOBase)]
+    for file in [sys.stdout, sys.stderr, *files]:
+        with suppress(Exception):  # closed already, or not open for writing
+            file.flush()
