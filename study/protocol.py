@@ -5,17 +5,18 @@ or yields one per epoch:
 
     {"train": {"loss": 0.3}, "dev": {"accuracy": 0.91}, "test": {"accuracy": [1, 0, 1, 1]}}
 
-A value is a number, or one number per example. A result without "dev" is not an epoch: it holds the
-scores of the best epoch so far, so that the test set need be scored only once.
+A value is a number, or one number per example. An epoch may lack its dev score, and may give its own
+number as "epoch". A result with only "test" is not an epoch: it holds the scores of the best epoch so
+far, so that the test set need be scored only once.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 Settings = dict[str, Any]  # flat, by dotted name: {"model.hops": 3}
-Result = Mapping[str, Mapping[str, Any]]
+Result = Mapping[str, Any]
 Mode = Literal["max", "min"]
 
 
@@ -65,6 +66,7 @@ class Context:
     metric: str = ""  # picks the best epoch on dev; of equal epochs, the first
     mode: Mode = "max"
     final: bool = True  # a search trial needs no test score and no artifact
+    report: Callable[[Result], None] = lambda result: None  # in place of `yield`, where a framework owns the loop
 
 
 @dataclass(frozen=True)
@@ -115,8 +117,12 @@ class Trainable:
         """How many seeds are worth handing to `fit_together` at once."""
         return 1
 
+    def libraries(self, settings: Settings) -> Sequence[str]:
+        """Installed modules that are slow to import. Each node imports them once, and forks its runs from there."""
+        return ()
+
     def warm_up(self, settings: Settings) -> None:
-        """Do slow imports here, so that they count toward no run's time or timeout."""
+        """Called in a run's process before its clock starts, for what should count toward no time or timeout."""
 
     def fit(self, settings: Settings, seed: int, context: Context) -> Iterator[Result]:
         raise NotImplementedError

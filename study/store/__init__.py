@@ -1,1 +1,1 @@
-"""The run cache and the Parquet tables, on any fsspec file system."""
+"""Records, files, events and tables, on any fsspec file system."""

@@ -2,60 +2,28 @@
 
 import logging
 import os
-import re
+import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from datetime import datetime
 from typing import Any, TypeVar
 
 import fsspec
 
 from study.errors import StudyError
+from study.support.filesystem import explained, open_filesystem
 
-FORMAT = 1  # of the run store and the tables
 OUTAGE_SECONDS = 600  # how long a running study waits for remote storage to come back
 T = TypeVar("T")
 
 
-def check_format(found: int, where: str) -> None:
-    if found > FORMAT:
+def check_format(found: int, known: int, where: str) -> None:
+    if found > known:
         raise StudyError(f"{where} has format {found}, from a newer release; upgrade to open it")
-
-
-def open_filesystem(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
-    """S3 keys and endpoints come from the usual AWS variables and files, so that no spec holds a secret."""
-    if "://" not in url:
-        return fsspec.filesystem("file"), str(Path(url).expanduser().absolute())
-    if "@" in url.split("/")[2]:
-        raise StudyError("a URL must not hold credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
-    if not url.startswith("s3://"):
-        return fsspec.url_to_fs(url)
-    if not re.fullmatch(r"[\w.:-]+", bucket := url.split("/")[2]):
-        raise StudyError(f"{url}: {bucket!r} cannot be a bucket's name; give your own, or a local folder")
-    # A cached listing would miss what other studies write; a concurrent read costs extra requests.
-    limits = {"retries": {"max_attempts": 1}, "connect_timeout": 5}
-    filesystem, root = fsspec.url_to_fs(
-        url, use_listings_cache=False, max_concurrency=1, config_kwargs=limits
-    )
-    filesystem.retries = 2
-    return filesystem, root
-
-
-@contextmanager
-def explained(url: str) -> Iterator[None]:
-    """Turn a file system's error, of whatever class its library chose, into a message for the user."""
-    try:
-        yield
-    except StudyError:
-        raise
-    except Exception as error:
-        hint = "; check the bucket's name, your AWS credentials and AWS_ENDPOINT_URL" * url.startswith(
-            "s3://"
-        )
-        raise StudyError(f"cannot use {url}: {error}{hint}") from error
 
 
 class Folder:
@@ -112,12 +80,43 @@ class Folder:
         """fsspec's details of the entries of a subfolder, by their names."""
 
         def attempt() -> dict[str, dict[str, Any]]:
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError, NotADirectoryError):
                 entries = self.filesystem.ls(f"{self.root}/{name}".rstrip("/"), detail=True)
                 return {entry["name"].rstrip("/").rpartition("/")[2]: entry for entry in entries}
             return {}
 
         return self._patiently(attempt)
+
+    def files(self, name: str) -> dict[str, dict[str, Any]]:
+        """fsspec's details of every file below a subfolder, by their paths within it."""
+        top = f"{self.root}/{name}".rstrip("/")
+
+        def attempt() -> dict[str, dict[str, Any]]:
+            found = self.filesystem.find(top, detail=True)
+            return {path[len(top) + 1 :]: entry for path, entry in found.items() if path != top}
+
+        return self._patiently(attempt)
+
+    def listings(self, names: Sequence[str]) -> list[dict[str, dict[str, Any]]]:
+        return self._map(self.listing, names)
+
+    def share(self, source: "Folder", names: Mapping[str, str]) -> None:
+        """Give files of `source` a second name here. A disk holds their content once, by a hard link."""
+
+        def attempt(name: str) -> None:
+            origin, target = f"{source.root}/{name}", f"{self.root}/{names[name]}"
+            with suppress(FileNotFoundError):
+                if self.is_local:
+                    _link(Path(origin), Path(target))
+                else:
+                    self.filesystem.cp_file(origin, target)
+
+        self._map(lambda name: self._patiently(lambda: attempt(name)), list(names))
+
+    def remove_empty_folders(self, name: str) -> None:
+        for folder, _, _ in os.walk(Path(self.root, name), topdown=False) if self.is_local else ():
+            with suppress(OSError):
+                Path(folder).rmdir()
 
     def remove(self, names: Sequence[str]) -> None:
         def attempt(name: str) -> None:
@@ -145,3 +144,18 @@ class Folder:
                     logging.getLogger("study").warning("Waiting for the storage: %s", error)
                 warned = True
                 time.sleep(1)
+
+
+def modified(entry: Mapping[str, Any]) -> float:
+    """The time of a listed file's last change, which each file system names in its own way."""
+    when = entry.get("mtime") or entry.get("LastModified") or time.time()
+    return when.timestamp() if isinstance(when, datetime) else float(when)
+
+
+def _link(origin: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    try:
+        target.hardlink_to(origin)
+    except OSError:  # not every file system has hard links
+        shutil.copyfile(origin, target)

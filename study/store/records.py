@@ -1,55 +1,102 @@
 """What is kept of one run."""
 
-from typing import Any, Literal
+import math
 
 from pydantic import BaseModel, ConfigDict
 
 from study.protocol import Settings
-from study.store.filesystem import FORMAT
+from study.store.events import Epoch, Status
 
-Scores = dict[str, float | list[float]]  # by metric: one number, or one per example
+FORMAT = 2
+Curve = list[tuple[int, float]]  # epochs that have a dev score, each with its number
 
 
-class Record(BaseModel):
+class Stored(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
     format: int = FORMAT
-    run_id: str
-    status: Literal["done", "diverged", "failed", "pruned"] = "done"
+
+
+class Usage(BaseModel):
+    """What a result depends on besides its run's id. Values are digests, but for libraries."""
+
+    code: dict[str, str] = {}  # what the trainable's imports lead to
+    files: dict[str, str] = {}  # by path from the working folder; a final slash stands for a folder's names
+    variables: dict[str, str] = {}
+    libraries: dict[str, str] = {}  # versions on the node that trained it
+    library_folders: dict[str, str] = {}  # for those of another Python environment
+    driver_libraries: dict[str, str] = {}  # the driver's versions at that time, where they differed
+    first_stage: str = ""  # a record's id
+
+
+class Attachment(BaseModel):
+    """A file beside a record, written before it."""
+
+    name: str
+    size: int
+
+
+class Record(Stored):
+    """One result of a run. A run has another for each state of its code and files that it was trained on."""
+
+    run: str
+    version: str = ""
+    status: Status = "done"
     error: str = ""
-    log: str = ""
-    epochs: list[dict[str, float]] = []  # means, as train_<metric> and dev_<metric>
-    best_epoch: int | None = None  # counted from 1
-    scores: dict[str, Scores] = {}  # of the best epoch, by split
+    epochs: list[Epoch] = []
+    best_epoch: int | None = None
+    scores: dict[str, dict[str, float]] = {}  # the best epoch's means, by split
     parameters: int | None = None
-    cases: dict[str, Any] = {}  # by split
+    cases: dict[str, object] = {}  # by split
     seconds: float = 0
     device: str = ""
     workers: int = 1
-    artifacts: str = ""  # the name of their archive
-    imports: dict[str, str] = {}  # digests of local modules that the id could not foresee
-    # Search trials only
-    point: Settings = {}
-    asked: float = 0
     finished: float = 0
+    used: Usage = Usage()
+    examples: Attachment | None = None
+    artifacts: Attachment | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.run}-{self.version}"
+
+    @property
+    def attachments(self) -> list[Attachment]:
+        return [each for each in (self.examples, self.artifacts) if each]
 
     @property
     def last_error_line(self) -> str:
         return self.error.rpartition("\n")[2]
 
-    def as_log(self) -> str:
-        epochs = [
-            f"epoch {number}: " + ", ".join(f"{name} {value:.5g}" for name, value in means.items())
-            for number, means in enumerate(self.epochs, 1)
+    def summary(self) -> str:
+        """The lines that close the run's log."""
+        lines = [
+            f"epoch {epoch['epoch']:.0f}: "
+            + ", ".join(f"{name} {value:.5g}" for name, value in epoch.items() if name != "epoch")
+            for epoch in self.epochs
         ]
-        outcome = f"{self.status} after {self.seconds:.3f} s"
-        return "".join(f"{part}\n" for part in [self.log.rstrip(), *epochs, self.error, outcome] if part)
+        lines += [self.error, f"{self.status} after {self.seconds:.3f} s"]
+        return "".join(f"{line}\n" for line in lines if line)
 
 
-class Claim(BaseModel):
-    """What a study uses of the store, so that `study clean` spares it and `--dry-run` can name a change."""
+class Checkpoint(Stored):
+    """The latest state of an unfinished run."""
 
-    runs: set[str] = set()
-    searches: set[str] = set()
-    keys: dict[str, dict[str, str]] = {}  # the parts of each arm's id, by its label
-    hardware: str = ""  # that it last trained on
+    content: Attachment
+    used: Usage
+    written: float
+    search: str = ""  # that the run is a trial of
+
+
+class JournalEntry(Stored):
+    """A search's use of one result as a trial."""
+
+    record: str
+    point: Settings
+    asked: float
+    finished: float
+
+
+def curve_of(epochs: list[Epoch], metric: str) -> Curve:
+    values = ((int(epoch["epoch"]), epoch.get(f"dev_{metric}", math.nan)) for epoch in epochs)
+    return [(number, value) for number, value in values if not math.isnan(value)]

@@ -13,7 +13,10 @@ from pydantic import BaseModel
 
 from study.errors import StudyError
 from study.protocol import Mode, Settings
-from study.store.filesystem import FORMAT, Folder, check_format
+from study.store.filesystem import Folder, check_format
+from study.store.manifest import Manifest
+
+FORMAT = 1
 
 # The columns that a table always has, even when it is empty. docs/storage.md explains them.
 COLUMNS = {
@@ -33,52 +36,8 @@ COLUMNS = {
 }
 
 
-class Dimension(BaseModel):
-    """One searched setting, as a report draws it."""
-
-    kind: Literal["int", "float", "log", "choice"]
-    values: list[Any]  # the two ends of a range, or the choices
-
-
-class SearchSummary(BaseModel):
-    group: str
-    variant: str
-    budget: int
-    shared: bool  # its winner's settings went to every variant of the group
-    winner: int | None  # a trial's number
-    best: Settings
-    space: dict[str, Dimension]  # a range that depends on another setting is the one that held for the winner
-    importance: dict[str, float]
-
-
-class Manifest(BaseModel):
-    """What a report needs besides scores. It is stored in study.parquet."""
-
-    name: str
-    description: str = ""
-    metric: str
-    modes: dict[str, Mode]  # of every metric in `gains`, the study's own first
-    split: Literal["dev", "test"]  # what `gains` and `examples` hold
-    margin: float | None = None  # in the metric's own units
-    groups: list[str]
-    variants: dict[str, Settings]  # each one's overrides; the first is the baseline
-    sweep: dict[str, list[Any]] = {}
-    seeds: list[int]
-    planned: int  # final runs; `runs` has fewer rows while the study is unfinished
-    finished: bool
-    searches: list[SearchSummary] = []
-    paper: dict[str, dict[str, float]] = {}  # published scores, by variant or other label, then by metric
-    paper_source: str = ""
-    notes: list[str] = []
-    show_text: bool = True  # whether reports may quote the data set
-    command: str = ""
-    spec: str = ""  # resolved, as YAML
-    versions: dict[str, str] = {}
-    commit: str = ""
-    hardware: str = ""
-    fingerprints: dict[str, list[str]] = {}
-    reports: str = "reports"  # the folder that the spec names, relative to the working folder
-    written: str = ""  # ISO time, UTC
+class DamagedTable(StudyError):
+    """The store can still give its content."""
 
 
 @dataclass(frozen=True)
@@ -130,8 +89,10 @@ def load(study_dir: str | Path) -> Tables:
         try:
             table = pq.read_table(pa.BufferReader(content))
         except (pa.ArrowException, OSError) as error:
-            raise StudyError(f"{study_dir}: {name}.parquet is damaged; run the study again") from error
-        check_format(int((table.schema.metadata or {}).get(b"study.format", FORMAT)), str(study_dir))
+            raise DamagedTable(
+                f"{study_dir}: {name}.parquet is damaged; `study report` or `study run` rebuilds it"
+            ) from error
+        check_format(int((table.schema.metadata or {}).get(b"study.format", FORMAT)), FORMAT, str(study_dir))
         return table.to_pandas()
 
     manifest = Manifest.model_validate_json(read("study")["manifest"][0])

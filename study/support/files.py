@@ -77,6 +77,11 @@ def stamp(path: Path) -> str:
     return digest(_versions(path))
 
 
+def last_change(path: Path) -> float:
+    """When a file, or any below a folder, was last written."""
+    return max((changed for _, changed, *_ in _versions(path)), default=0) / 1e9
+
+
 def content_digest(path: Path) -> str:
     """A hash of a file's bytes, or of a folder's names and bytes."""
     versions = _versions(path)
@@ -128,7 +133,7 @@ def local_copy(location: str) -> Path:
 
 @pinned
 def remote_copy(url: str) -> Path | None:
-    from study.store.filesystem import explained, open_filesystem
+    from study.support.filesystem import explained, open_filesystem
 
     with explained(url):
         filesystem, root = open_filesystem(url)

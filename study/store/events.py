@@ -1,0 +1,72 @@
+"""What a worker tells the driver about a run. A run's record is made of these alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Epoch = dict[str, float]  # "epoch", its number, and means as train_<metric> and dev_<metric>
+Status = Literal["done", "diverged", "failed", "pruned"]
+
+
+@dataclass
+class Accesses:
+    """What a run has touched so far, by absolute paths on the driver."""
+
+    read: set[str] = field(default_factory=set)  # files, and folders whose files cannot be told apart
+    listed: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+    libraries: dict[str, tuple[str, str]] = field(default_factory=dict)  # name: version, folder if not ours
+
+
+@dataclass
+class Outcome:
+    status: Status = "done"
+    error: str = ""
+    best_epoch: int | None = None
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)  # the best epoch's means, by split
+    parameters: int | None = None
+    cases: dict[str, Any] = field(default_factory=dict)  # by split
+    seconds: float = 0
+    device: str = ""
+    workers: int = 1
+
+
+@dataclass(frozen=True)
+class Scored:
+    run: str
+    epochs: list[Epoch]
+
+
+@dataclass(frozen=True)
+class Printed:
+    run: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Checkpointed:
+    run: str
+    content: bytes
+    accesses: Accesses
+
+
+@dataclass(frozen=True)
+class Finished:
+    run: str
+    outcome: Outcome
+    accesses: Accesses = field(default_factory=Accesses)
+    examples: bytes = b""  # the best epoch's values for each example
+    artifacts: bytes = b""
+
+
+@dataclass(frozen=True)
+class Died:
+    """The run's process ended without an outcome. Another attempt may fare better."""
+
+    run: str
+    cause: str
+    lacked_memory: bool = False
+
+
+Event = Scored | Printed | Checkpointed | Finished | Died
+Emit = Callable[[Event], None]

@@ -1,0 +1,55 @@
+"""What a report needs to know of a study besides its scores."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from study.protocol import Mode, Settings
+
+
+class Dimension(BaseModel):
+    """One searched setting, as a report draws it."""
+
+    kind: Literal["int", "float", "log", "choice"]
+    values: list[Any]  # the two ends of a range, or the choices
+
+
+class SearchSummary(BaseModel):
+    group: str
+    variant: str
+    budget: int
+    shared: bool  # its winner's settings went to every variant of the group
+    winner: int | None  # a trial's number
+    best: Settings
+    space: dict[str, Dimension]  # a range that depends on another setting is the one that held for the winner
+    importance: dict[str, float]
+
+
+class Manifest(BaseModel):
+    """Stored in study.parquet."""
+
+    name: str
+    description: str = ""
+    metric: str
+    modes: dict[str, Mode | None]  # of every metric in `gains`, the study's own first; None where unknown
+    split: Literal["dev", "test"]  # what `gains` and `examples` hold
+    margin: float | None = None  # in the metric's own units
+    groups: list[str]
+    variants: dict[str, Settings]  # each one's overrides; the first is the baseline
+    sweep: dict[str, list[Any]] = {}
+    seeds: list[int]
+    planned: int  # final runs; `runs` has fewer rows while the study is unfinished
+    finished: bool
+    searches: list[SearchSummary] = []
+    paper: dict[str, dict[str, float]] = {}  # published scores, by variant or other label, then by metric
+    paper_source: str = ""
+    notes: list[str] = []
+    show_text: bool = True  # whether reports may quote the data set
+    command: str = ""
+    spec: str = ""  # resolved, as YAML
+    versions: dict[str, str] = {}
+    commit: str = ""
+    hardware: str = ""
+    fingerprints: dict[str, list[str]] = {}
+    reports: str = "reports"  # the folder that the spec names, relative to the working folder
+    written: str = ""  # ISO time, UTC

@@ -1,0 +1,190 @@
+"""The run store: the only record of what has been trained, shared by all studies of one storage.
+
+.store/results/<run>/<version>.json         a result; writing it is the commit
+.store/results/<run>/<version>.log          its output
+.store/results/<run>/<version>.<hash>.npz   its values for each example
+.store/results/<run>/<version>.<hash>.zip   its artifacts
+.store/unfinished/<run>.json, .<hash>.zip   the latest checkpoint of a run
+.store/journals/<search>/<record>.json      a search's trials
+.store/claims/<study>.json                  what a study asks for
+
+A new result never replaces one from other code or files, or one from before a `--force`.
+"""
+
+import hashlib
+import json
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from study.errors import StudyError
+from study.store import format_1
+from study.store.filesystem import Folder, check_format
+from study.store.records import FORMAT, Attachment, Checkpoint, JournalEntry, Record, Stored
+from study.support.files import build_once, cache_folder
+
+LISTED_ONE_BY_ONE = 32  # for more runs than this, a remote store is listed as a whole
+StoredKind = TypeVar("StoredKind", bound=Stored)
+log = logging.getLogger("study")
+
+
+class RunStore:
+    def __init__(self, storage: Folder) -> None:
+        self.storage = storage
+        self.folder = storage / ".store"
+
+    @classmethod
+    def beside(cls, study_dir: str | Path) -> "RunStore":
+        """The store of a study's folder, which may have been renamed or moved since."""
+        if "://" in str(study_dir):
+            return cls(Folder(str(study_dir).rstrip("/").rpartition("/")[0]))
+        folder = Path(study_dir).expanduser().resolve()
+        places = (place for place in [*folder.parents, Path("results")] if (place / ".store").is_dir())
+        return cls(Folder(str(next(places, folder.parent))))
+
+    def results(self, runs: Sequence[str]) -> dict[str, list[Record]]:
+        """Each run's results whose files are whole."""
+        sizes = self._sizes(runs)
+        names = [name for name in sizes if name.endswith(".json")]
+        found: dict[str, list[Record]] = {}
+        for record in self.parse_all(Record, [f"results/{name}" for name in names]):
+            if record and self._is_whole(record, sizes):
+                found.setdefault(record.run, []).append(record)
+        return found
+
+    def read(self, record_ids: Sequence[str]) -> dict[str, Record]:
+        records = self.parse_all(Record, [f"{path_of(record_id)}.json" for record_id in record_ids])
+        return {record.id: record for record in records if record}
+
+    def commit(self, record: Record, output: str, examples: bytes = b"", artifacts: bytes = b"") -> None:
+        durable = record.seconds > 1  # waiting for the disk would cost more than training again
+        place = path_of(record.id)
+        attachments = {
+            "examples": self._attach(place, "npz", examples, durable),
+            "artifacts": self._attach(place, "zip", artifacts, durable),
+        }
+        self.folder.write(f"{place}.log", output.encode(errors="replace"))
+        self.folder.write(f"{place}.json", record.model_copy(update=attachments).model_dump_json().encode(), durable)
+
+    def examples(self, records: Sequence[Record]) -> list[bytes]:
+        names = [f"results/{record.run}/{record.examples.name}" for record in records if record.examples]
+        contents = iter(self.folder.read_all(names))
+        return [(next(contents) or b"missing") if record.examples else b"" for record in records]
+
+    def artifacts(self, record_id: str) -> Path:
+        """A local folder with the files that a finished run left."""
+        from study.store.archive import UNREADABLE, unpack
+
+        record = self.read([record_id]).get(record_id)
+        if record and record.artifacts:
+            name = f"results/{record.run}/{record.artifacts.name}"
+        elif not (name := format_1.artifacts_name(self.folder, record_id)):
+            raise StudyError(f"{self.storage.url} holds no files of run {record_id}")
+
+        def fetch(draft: Path) -> None:
+            try:
+                unpack(self.folder.read(name) or b"", draft)
+            except UNREADABLE:
+                self.set_aside(name)
+                raise StudyError(
+                    f"the files of run {record_id} are missing or damaged; run the study again to retrain it"
+                ) from None
+
+        return build_once(cache_folder() / "artifacts" / f"{record_id}.{name.split('.')[-2]}", fetch)
+
+    def set_aside(self, name: str) -> None:
+        """Rename a damaged file, so that its result no longer counts as whole and nothing of it is lost."""
+        with suppress(StudyError):  # the storage may be open for reading only
+            self.folder.share(self.folder, {name: f"{name}.damaged"})
+            self.folder.remove([name])
+
+    def checkpoints(self) -> dict[str, Checkpoint]:
+        """By run."""
+        names = [name for name in self.folder.listing("unfinished") if name.endswith(".json")]
+        found = zip(names, self.parse_all(Checkpoint, [f"unfinished/{name}" for name in names]), strict=True)
+        return {name.removesuffix(".json"): checkpoint for name, checkpoint in found if checkpoint}
+
+    def read_checkpoint(self, run: str) -> bytes:
+        [checkpoint] = self.parse_all(Checkpoint, [f"unfinished/{run}.json"])
+        content = checkpoint and self.folder.read(f"unfinished/{checkpoint.content.name}")
+        if checkpoint and len(content or b"") != checkpoint.content.size:
+            log.warning("The checkpoint of run %s is damaged, so the run starts over.", run)
+            return b""
+        return content or b""
+
+    def write_checkpoint(self, run: str, content: bytes, details: Mapping[str, object]) -> None:
+        [earlier] = self.parse_all(Checkpoint, [f"unfinished/{run}.json"])
+        attachment = self._attach(f"unfinished/{run}", "zip", content, durable=True)
+        checkpoint = Checkpoint.model_validate({"content": attachment, **details})
+        self.folder.write(f"unfinished/{run}.json", checkpoint.model_dump_json().encode(), durable=True)
+        if earlier and earlier.content != attachment:
+            self.folder.remove([f"unfinished/{earlier.content.name}"])
+
+    def remove_checkpoint(self, run: str) -> None:
+        [checkpoint] = self.parse_all(Checkpoint, [f"unfinished/{run}.json"])
+        if checkpoint:
+            self.folder.remove([f"unfinished/{run}.json", f"unfinished/{checkpoint.content.name}"])
+
+    def journal(self, search: str, known: Collection[str] = ()) -> list[JournalEntry]:
+        """Its entries, less those for the `known` records."""
+        names = (name for name in self.folder.listing(f"journals/{search}") if name.endswith(".json"))
+        new = [f"journals/{search}/{name}" for name in names if name.removesuffix(".json") not in known]
+        return [entry for entry in self.parse_all(JournalEntry, new) if entry]
+
+    def add_to_journal(self, search: str, entry: JournalEntry) -> None:
+        self.folder.write(f"journals/{search}/{entry.record}.json", entry.model_dump_json().encode())
+
+    def parse_all(self, kind: type[StoredKind], names: Sequence[str]) -> list[StoredKind | None]:
+        contents = self.folder.read_all(names)
+        return [parse(kind, content, f"{self.folder.url}/{name}") for name, content in zip(names, contents, strict=True)]
+
+    def _sizes(self, runs: Sequence[str]) -> dict[str, int]:
+        """Of the runs' files, by their path below `results`."""
+        if not self.folder.is_local and len(runs) > LISTED_ONE_BY_ONE:
+            wanted = set(runs)
+            files = self.folder.files("results").items()
+            return {name: entry["size"] for name, entry in files if name.partition("/")[0] in wanted}
+        listings = zip(runs, self.folder.listings([f"results/{run}" for run in runs]), strict=True)
+        return {f"{run}/{name}": entry["size"] for run, listing in listings for name, entry in listing.items()}
+
+    def _is_whole(self, record: Record, sizes: Mapping[str, int]) -> bool:
+        if all(sizes.get(f"{record.run}/{each.name}") == each.size for each in record.attachments):
+            return True
+        log.warning("A file of run %s is missing or damaged, so that result no longer counts.", record.id)
+        return False
+
+    def _attach(self, place: str, suffix: str, content: bytes, durable: bool) -> Attachment | None:
+        """Named by its content, so that two studies that finish one run at once cannot mix their files."""
+        if not content:
+            return None
+        name = f"{place}.{hashlib.sha256(content).hexdigest()[:12]}.{suffix}"
+        self.folder.write(name, content, durable)
+        return Attachment(name=name.rpartition("/")[2], size=len(content))
+
+
+def path_of(record_id: str) -> str:
+    """Within the store, and without a suffix."""
+    return f"results/{record_id.replace('-', '/')}"
+
+
+def parse(kind: type[StoredKind], content: bytes | None, where: str) -> StoredKind | None:
+    """A file that a power cut or a full disk left unreadable counts as missing."""
+    if content is None:
+        return None
+    try:
+        stored = kind.model_validate_json(content)
+    except ValidationError:
+        with suppress(ValueError, AttributeError):
+            check_format(json.loads(content).get("format", FORMAT), FORMAT, where)
+        log.warning("%s is damaged, so it counts as missing.", where)
+        return None
+    check_format(stored.format, FORMAT, where)
+    return stored
+
+
+def runs_of(record_ids: Iterable[str]) -> set[str]:
+    return {record_id.partition("-")[0] for record_id in record_ids}
