@@ -10,7 +10,7 @@ from pathlib import Path
 from pandas.util import hash_pandas_object
 
 from study.report import canvas, exports
-from study.report.blocks import Chart, Table
+from study.report.blocks import Chart, TableBlock
 from study.report.view import View
 from study.store.tables import COLUMNS, Tables
 from study.support.files import content_digest, digest
@@ -25,7 +25,7 @@ class Assets:
         self.files: dict[str, bytes] = {}
         self._drawn = drawn
 
-    def table(self, table: Table, view: View) -> str:
+    def table(self, table: TableBlock, view: View) -> str:
         stem = self._stem("tables", table.slug, "csv")
         self._add(stem, exports.export(table, view.warnings()))
         return stem
@@ -64,7 +64,7 @@ def sources(studies: Sequence[Tables], show_text: bool) -> str:
 
 
 def seal(source: str, files: Mapping[str, bytes]) -> str:
-    """Ties figures to their sources, so that none is reused after an edit or a build that was cut short."""
+    """A hash of the figures and their sources. If it differs at the next build, the figures are drawn anew."""
     return digest(
         [source, {name: _hash(content) for name, content in files.items() if name.startswith("figures/")}]
     )

@@ -36,11 +36,11 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     slug: str
     title: str
     columns: Sequence[Column]
-    bodies: Sequence[tuple[str, Sequence[Sequence[Cell]]]]  # runs of rows, each under a heading or ""
+    bodies: Sequence[tuple[str, Sequence[Sequence[Cell]]]]  # (heading or "", the rows under it)
     note: str = ""
     data: pd.DataFrame | None = None  # unrounded, for the CSV
     folded: bool = False
@@ -65,23 +65,23 @@ class Gallery:
 
 
 @dataclass(frozen=True)
-class Text:
+class TextBlock:
     title: str
-    lines: Sequence[Cell]  # each one's `detail` leads it in bold
+    lines: Sequence[Cell]  # a line's `detail` is printed before it, in bold
 
 
 @dataclass(frozen=True)
-class Code:
+class CodeBlock:
     title: str
     text: str
     folded: bool = False
 
 
-Block = Table | Gallery | Text | Code
+Block = TableBlock | Gallery | TextBlock | CodeBlock
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     title: str
     blocks: Sequence[Block] = field(default_factory=list)
 

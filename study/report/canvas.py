@@ -31,7 +31,7 @@ from study.report.wording import one_line
 
 WIDTH = 4.8  # inches; its type is still readable at a phone's width
 LINE = 0.18  # the height of a line of labels
-LEGEND_LETTERS = 70  # across the width
+LEGEND_LETTERS = 70  # how many letters fit on one line of a legend
 LEAN_FONT = "DejaVu Sans Lean"
 STYLE = {
     "font.family": [LEAN_FONT, "sans-serif"],
@@ -91,7 +91,7 @@ def render(chart: Chart) -> dict[str, bytes]:
     labels = [label(name, 60, 1) for name, _ in chart.legend]
     across = max(1, min(4, LEGEND_LETTERS // (max(map(len, labels), default=0) + 6)))
     rows = ceil(len(labels) / across)
-    below = rows * LINE + 0.08 * bool(rows)
+    below = rows * LINE + 0.08 if rows else 0
     figure = Figure(figsize=(WIDTH, chart.height + below), dpi=72)
     FigureCanvasAgg(figure)
     axes = figure.add_subplot()
@@ -101,7 +101,7 @@ def render(chart: Chart) -> dict[str, bytes]:
     axes.set_title(label(chart.title, 62, 1))
     # Laid out once for both formats; a figure's own layout engine would draw it twice for each.
     TightLayoutEngine(pad=0.6, rect=(0, below / figure.get_figheight(), 1, 1)).execute(figure)
-    if len(chart.title) > 28:  # from the figure's edge, where wide labels leave the axes too narrow for it
+    if len(chart.title) > 28:  # wide labels narrow the axes, so a long title starts at the figure's edge
         box = axes.get_position()
         axes.set_title(label(chart.title, 62, 1), x=(0.02 - box.x0) / box.width)
     if labels:

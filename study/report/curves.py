@@ -43,7 +43,10 @@ def learning_curves(view: View) -> Iterator[Gallery]:
 def _gallery(
     view: View, title: str, epochs: pd.DataFrame, wanted: list[str], optimizers: Mapping[tuple[str, str], str]
 ) -> Gallery:
-    """A panel per group, round of colours and wanted column, where {} stands for the group's metric."""
+    """A panel for each group, each wanted column, and each set of as many variants as there are colours.
+
+    In `wanted`, {} stands for the group's metric.
+    """
     rounds = chunks(view.variants[1:], len(COLOURS)) or [[]]
     charts, cut = [], ""
     for group in view.drawn_groups:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from study.report.blocks import Cell, Column, Table
+from study.report.blocks import Cell, Column, TableBlock
 from study.report.wording import one_line
 
 GREEK = (
@@ -50,7 +50,7 @@ ACCENTS = dict(
 ALIGNMENT = {"number": "r", "name": "l", "prose": r"p{0.5\linewidth}"}
 
 
-def export(table: Table, warnings: Sequence[str]) -> dict[str, bytes]:
+def export(table: TableBlock, warnings: Sequence[str]) -> dict[str, bytes]:
     """The table by file suffix. The study's warnings travel with it where the format has room."""
     return {
         "tex": _latex(table, warnings).encode(),
@@ -69,7 +69,7 @@ def _words(cell: Cell) -> str:
     return f"{cell.text} ({cell.detail})" if cell.detail else cell.text
 
 
-def _titles(table: Table) -> list[str]:
+def _titles(table: TableBlock) -> list[str]:
     return [f"{column.over}: {column.title}" if column.over else column.title for column in table.columns]
 
 
@@ -88,7 +88,7 @@ def tex(text: str) -> str:
     return re.sub(r"-\{\}(?!-)", "-", "".join(map(letter, unicodedata.normalize("NFC", one_line(text)))))
 
 
-def _latex(table: Table, warnings: Sequence[str]) -> str:
+def _latex(table: TableBlock, warnings: Sequence[str]) -> str:
     def cell(content: Cell) -> str:
         style = {"better": "textbf", "worse": "textbf", "paper": "textit"}.get(content.tone)
         return rf"\{style}{{{tex(_words(content))}}}" if style else tex(_words(content))
@@ -123,7 +123,7 @@ def _escaped(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>&|$~#]", r"\\\g<0>", one_line(text))
 
 
-def _markdown(table: Table, warnings: Sequence[str]) -> str:
+def _markdown(table: TableBlock, warnings: Sequence[str]) -> str:
     rows = [
         list(map(_escaped, _titles(table))),
         ["---:" if c.kind == "number" else ":---" for c in table.columns],
@@ -148,7 +148,7 @@ def inert(value: Any) -> Any:
     return f"'{value}" if re.match(r"\s*[=+@-]|[\t\r]", value) else value
 
 
-def _csv(table: Table) -> str:
+def _csv(table: TableBlock) -> str:
     data = table.data
     if data is None:
         data = pd.DataFrame(

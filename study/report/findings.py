@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from math import ceil, inf, isfinite
 from statistics import NormalDist
 
-from study.report.blocks import Block, Cell, Text
+from study.report.blocks import Block, Cell, TextBlock
 from study.report.view import Gain, View
 from study.report.wording import count, listing, percent
 from study.stats.inference import ALPHA, POWER
@@ -14,7 +14,7 @@ MANY_SEEDS = 100
 
 
 def findings(view: View) -> list[Block]:
-    return [Text(group, list(_group(view, group))) for group in view.groups]
+    return [TextBlock(group, list(_group(view, group))) for group in view.groups]
 
 
 def headline(view: View) -> str:
@@ -40,13 +40,11 @@ def _group(view: View, group: str) -> Iterator[Cell]:
     yield Cell(_baseline(view, baseline[0]), "Baseline")
 
     gains = sorted(view.scored(group, view.variants[1:]), key=lambda gain: -abs(gain.diff))
-    for verdict, lead, verbs in (
-        ("better", "Helps", ("beats", "beat")),
-        ("worse", "Hurts", ("trails", "trail")),
-    ):
+    for verdict, lead, verb in (("better", "Helps", "beat"), ("worse", "Hurts", "trail")):
         if found := [gain for gain in gains if gain.verdict == verdict]:
             sizes = listing([_effect(view, gain) for gain in found], 4)
-            yield Cell(f"{sizes} {verbs[len(found) > 1]} the baseline.", lead, verdict)
+            inflected = f"{verb}s" if len(found) == 1 else verb
+            yield Cell(f"{sizes} {inflected} the baseline.", lead, verdict)
     if equal := [gain for gain in gains if gain.verdict == "equivalent"]:
         margin = max(view.home(gain.variant).manifest.margin or 0 for gain in equal)
         text = f"The 95% interval of {_names(equal)} is within ±{margin:g} {metric.label} of the baseline."
@@ -86,7 +84,7 @@ def identical(gain: Gain) -> bool:
 
 def _baseline(view: View, gain: Gain) -> str:
     metric = view.metric[gain.group]
-    direction = " (lower is better)" * (metric.sign < 0)
+    direction = " (lower is better)" if metric.sign < 0 else ""
     text = (
         f"{_name(gain.variant)} has a {view.split} {metric.label} of {view.score(gain)}{direction} "
         f"over {count(int(gain.seeds), 'seed')}."

@@ -6,8 +6,8 @@ from math import isfinite, nan
 import pandas as pd
 
 from study.report import wording
-from study.report.blocks import Block, Cell, Column, Table, chunks
-from study.report.view import Gain, Metric, View, unique
+from study.report.blocks import Block, Cell, Column, TableBlock, chunks
+from study.report.view import Gain, MetricStyle, View, unique
 from study.report.wording import MISSING, metric_name, percent, setting
 from study.stats import delta
 
@@ -50,7 +50,7 @@ def comparison(view: View, gain: Gain | None) -> list[Cell]:
     ]
 
 
-def _main_table(view: View, groups: Sequence[str]) -> Table:
+def _main_table(view: View, groups: Sequence[str]) -> TableBlock:
     writers = {"parameters": ("Params", wording.amount), "seconds": ("Time", wording.duration)}
     costs = {
         key: writer for key, writer in writers.items() if any(isfinite(c[key]) for c in view.costs.values())
@@ -75,15 +75,17 @@ def _main_table(view: View, groups: Sequence[str]) -> Table:
         "p is corrected by Holm's method within each",
         "study and group;" if len(view.studies) > 1 else "group;",
         "the interval is not, so it can leave out zero without a verdict.",
-        "Time is per run." * ("seconds" in costs),
+        "Time is per run." if "seconds" in costs else "",
     ]
     if any(view.shortfall(gain) for group in groups for gain in view.scored(group, view.variants)):
         notes.append("Where seeds are missing, δ and its test use the seeds that both sides finished.")
     if view.searches:
         notes.append("Intervals hold for the winning settings and leave out the search's own luck.")
-    title = view.label(groups) + f": gain over {view.baseline}" * (len(view.variants) > 1)
+    title = view.label(groups)
+    if len(view.variants) > 1:
+        title += f": gain over {view.baseline}"
     data = _data(view, [(group, view.metric[group].name) for group in groups])
-    return Table(
+    return TableBlock(
         "gains",
         title,
         [Column("Variant", "name"), *columns],
@@ -93,14 +95,15 @@ def _main_table(view: View, groups: Sequence[str]) -> Table:
     )
 
 
-def _overview(view: View, pairs: Sequence[tuple[str, str]]) -> Table:
+def _overview(view: View, pairs: Sequence[tuple[str, str]]) -> TableBlock:
     """A score and its δ for each pair of a group and a metric, as in Table 4 of the MMN paper."""
 
     def cells(name: str) -> Iterator[Cell]:
         for group, metric in pairs:
             gain, leading = view.gain(group, name, metric), view.gain(group, name)
-            is_said = gain and leading and gain is not leading and gain.seeds == leading.seeds
-            lost = view.shortfall(gain) if gain and not is_said else ""
+            # Missing seeds are remarked on once, under the group's own metric.
+            already_remarked = gain and leading and gain is not leading and gain.seeds == leading.seeds
+            lost = view.shortfall(gain) if gain and not already_remarked else ""
             yield Cell(view.metrics[metric].scale(gain.mean), lost) if gain else EMPTY
             yield _marked_delta(view, gain)
 
@@ -110,7 +113,9 @@ def _overview(view: View, pairs: Sequence[tuple[str, str]]) -> Table:
         "Means over seeds, and δ in percent. * marks a difference from the baseline (Holm p < 0.05 in that "
         "column) and ≈ an equivalent score. Looking across many metrics raises the odds of a chance mark. "
     ) + _direction(view.metrics[metric] for _, metric in pairs)
-    return Table("metrics", "All metrics", columns, _bodies(view, cells), note.strip(), _data(view, pairs))
+    return TableBlock(
+        "metrics", "All metrics", columns, _bodies(view, cells), note.strip(), _data(view, pairs)
+    )
 
 
 def _marked_delta(view: View, gain: Gain | None) -> Cell:
@@ -118,7 +123,7 @@ def _marked_delta(view: View, gain: Gain | None) -> Cell:
     return Cell(cell.text + MARKS.get(cell.tone, ""), tone=cell.tone)
 
 
-def _direction(metrics: Iterable[Metric]) -> str:
+def _direction(metrics: Iterable[MetricStyle]) -> str:
     lower = unique(metric.label for metric in metrics if metric.sign < 0)
     return f"Lower is better for {wording.listing(lower)}." if lower else ""
 
@@ -145,7 +150,7 @@ def _data(view: View, pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
     return rows.assign(**{key: [cost.get(key) for cost in costs] for key in ("parameters", "seconds")})
 
 
-def _paper_table(view: View) -> Iterator[Table]:
+def _paper_table(view: View) -> Iterator[TableBlock]:
     """The paper's figures under its own heading, beside ours on each group's metric."""
     metrics = unique([*view.metrics, *(metric for scores in view.paper.values() for metric in scores)])
     metrics = [metric for metric in metrics if any(metric in scores for scores in view.paper.values())]
@@ -176,12 +181,12 @@ def _paper_table(view: View) -> Iterator[Table]:
     sources = "; ".join(unique(m.paper_source.rstrip(".") for m in view.manifests if m.paper_source))
     note = f"Figures in italics are quoted{f' from {sources}' if sources else ''}, not measured here. "
     note += "Their δ is computed from the quoted scores. * marks a measured difference from the baseline."
-    yield Table(
+    yield TableBlock(
         "paper", "Beside the paper's figures", [Column("Variant", "name"), *columns], [("", rows)], note
     )
 
 
-def _changes(view: View) -> Iterator[Table]:
+def _changes(view: View) -> Iterator[TableBlock]:
     """Each variant's overrides, and what follows from them, such as another preset's defaults."""
     searched = {key for search in view.searches for key in search.space}
     rows = []
@@ -198,14 +203,14 @@ def _changes(view: View) -> Iterator[Table]:
                     values = [setting(side[key]) if key in side else MISSING for side in (before, after)]
                     changes.setdefault((key, values[0], values[1]), []).append(group)
         for index, ((key, old, new), groups) in enumerate(changes.items()):
-            where = f"in {wording.listing(groups)}" * (len(groups) < len(view.groups))
+            where = f"in {wording.listing(groups)}" if len(groups) < len(view.groups) else ""
             name = Cell(variant, tone="repeated") if index else view.name_cell(variant)
             rows.append(
                 [name, Cell(key, where, "code"), Cell(old, tone="code quiet"), Cell(new, tone="code")]
             )
     if rows:
         columns = [Column(title, "name") for title in ("Variant", "Setting", "From", "To")]
-        note = "Tuned settings are listed under Search." * bool(searched)
-        yield Table(
+        note = "Tuned settings are listed under Search." if searched else ""
+        yield TableBlock(
             "changes", "What each variant changes", columns, [("", rows)], note, folded=len(rows) > 24
         )

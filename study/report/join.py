@@ -11,7 +11,7 @@ Runs = frozenset[str]
 
 
 def families(studies: Sequence[Tables]) -> list[list[Tables]]:
-    """The studies that a baseline's runs link, in the order given, each under its family's labels."""
+    """Group the studies whose baselines have the same runs, in the order given, and unify each group's labels."""
     baselines = [
         {(study.manifest.split, runs) for runs in _baselines(study).values() if runs} for study in studies
     ]
@@ -83,7 +83,8 @@ def _unused(label: str, taken: set[str], study: Tables) -> str:
 def _renamed(study: Tables, groups: dict[str, str], variants: dict[str, str]) -> Tables:
     def rename(table: pd.DataFrame) -> pd.DataFrame:
         labels = {"group": groups, "variant": variants}
-        return table.assign(**{key: table[key].replace(labels[key]) for key in labels if key in table})
+        renamed = {key: table[key].replace(labels[key]) for key in labels if key in table}
+        return table.assign(**renamed) if renamed else table
 
     manifest = study.manifest
     searches = [

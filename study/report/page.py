@@ -13,9 +13,9 @@ import jinja2
 from pydantic import BaseModel, ValidationError
 
 from study.errors import StudyError
-from study.report import curves, exports, findings, questions, record, score_charts
+from study.report import curves, exports, findings, questions, run_details, score_charts
 from study.report.assets import EXPORT, Assets, seal, sources
-from study.report.blocks import Block, Column, Gallery, Section, Text
+from study.report.blocks import Block, Column, Gallery, PageSection, TextBlock
 from study.report.gain_tables import gain_tables
 from study.report.join import families
 from study.report.search import search_blocks
@@ -25,12 +25,12 @@ from study.store.filesystem import Folder
 from study.store.tables import Tables
 from study.support.files import digest
 
-RECORD = "report.json"
+INDEX_ENTRY = "report.json"
 GENERATOR = '<meta name="generator" content="ablation-study">'
 
 
-class Record(BaseModel):
-    """What the list of reports says about one, and the exports that it may remove."""
+class IndexEntry(BaseModel):
+    """A report's line in the list of reports, and the files it wrote, which a rebuild may remove."""
 
     description: str
     headlines: list[str]
@@ -54,14 +54,14 @@ def write_report(
     if not re.fullmatch(r"[^/\\\x00-\x1f]+", name) or name in (".", "..", "index.html"):
         raise StudyError(f"{name!r} cannot name a report's folder; give a plain name, without a slash")
     folder = Folder(str(reports / name))
-    if _foreign(folder):
+    if _has_foreign_page(folder):
         raise StudyError(
             f"{reports / name / 'index.html'} is not a report; move it, or choose another name or folder"
         )
 
     show_text = all(manifest.show_text for manifest in manifests) if show_text is None else show_text
     views = [View(family, show_text) for family in families(studies)]
-    previous, source = _record(folder.read(RECORD)), sources(studies, show_text)
+    previous, source = _read_entry(folder.read(INDEX_ENTRY)), sources(studies, show_text)
     old = {
         file: folder.read(file) or b""
         for file in (previous.files if previous else [])
@@ -72,7 +72,7 @@ def write_report(
     html = _template("page.html").render(name=name, parts=parts, beside=beside)
 
     joins = f"Joins {listing([manifest.name for manifest in manifests])}."
-    entry = Record(
+    entry = IndexEntry(
         description=manifests[0].description if len(manifests) == 1 else joins,
         headlines=[findings.headline(view) for view in views],
         runs=sum(len(view.runs) for view in views),
@@ -82,7 +82,11 @@ def write_report(
         seal=seal(source, beside.files),
     )
     folder.remove([file for file in old if file not in beside.files])
-    files = {RECORD: entry.model_dump_json(indent=1).encode(), **beside.files, "index.html": html.encode()}
+    files = {
+        INDEX_ENTRY: entry.model_dump_json(indent=1).encode(),
+        **beside.files,
+        "index.html": html.encode(),
+    }
     for file, content in files.items():
         if content != old.get(file):
             folder.write(file, content)
@@ -99,7 +103,7 @@ def _folder_name(names: list[str]) -> str:
     )
 
 
-def _sections(view: View) -> list[Section]:
+def _sections(view: View) -> list[PageSection]:
     figures = [
         curves.sweep_charts(view),
         score_charts.gain_charts(view),
@@ -113,17 +117,19 @@ def _sections(view: View) -> list[Section]:
         "Search": search_blocks(view),
         "Questions": questions.question_blocks(view),
         "Case study": questions.case_blocks(view),
-        "Failed and diverged runs": record.failure_blocks(view),
-        "Reproduce": record.reproduction_blocks(view),
+        "Failed and diverged runs": run_details.failure_blocks(view),
+        "Reproduce": run_details.reproduction_blocks(view),
     }
-    sections = [Section(title, list(filter(_filled, blocks))) for title, blocks in contents.items()]
+    sections = [PageSection(title, list(filter(_filled, blocks))) for title, blocks in contents.items()]
     return [section for section in sections if section.blocks]
 
 
 def _filled(block: Block) -> bool:
-    return bool(
-        block.charts if isinstance(block, Gallery) else block.lines if isinstance(block, Text) else True
-    )
+    if isinstance(block, Gallery):
+        return bool(block.charts)
+    if isinstance(block, TextBlock):
+        return bool(block.lines)
+    return True
 
 
 def _facts(view: View) -> list[str]:
@@ -141,27 +147,29 @@ def _facts(view: View) -> list[str]:
     return [fact for fact in facts if fact]
 
 
-def _foreign(folder: Folder) -> bool:
+def _has_foreign_page(folder: Folder) -> bool:
     """Whether the folder has an index.html that is somebody's own work."""
     page = folder.read("index.html")
     return bool(page and GENERATOR.encode() not in page)
 
 
-def _record(content: bytes | None) -> Record | None:
+def _read_entry(content: bytes | None) -> IndexEntry | None:
     with suppress(ValidationError):
-        return Record.model_validate_json(content or b"")
+        return IndexEntry.model_validate_json(content or b"")
     return None
 
 
 def _write_index(reports: Path) -> None:
     folder = Folder(str(reports))
-    if _foreign(folder):
+    if _has_foreign_page(folder):
         logging.getLogger("study").warning(
             "%s is not a list of reports, so it is left as it is", reports / "index.html"
         )
         return
-    records = {path.parent.name: _record(path.read_bytes()) for path in sorted(reports.glob(f"*/{RECORD}"))}
-    entries = [(name, quote(name, safe=""), entry) for name, entry in records.items() if entry]
+    found = {
+        path.parent.name: _read_entry(path.read_bytes()) for path in sorted(reports.glob(f"*/{INDEX_ENTRY}"))
+    }
+    entries = [(name, quote(name, safe=""), entry) for name, entry in found.items() if entry]
     entries.sort(key=lambda entry: entry[2].written, reverse=True)
     folder.write("index.html", _template("index.html").render(name="Reports", entries=entries).encode())
 
@@ -169,10 +177,8 @@ def _write_index(reports: Path) -> None:
 def _column_styles(columns: Sequence[Column]) -> list[str]:
     """Each column's CSS classes. A gap sets off the first one under a new heading."""
     gaps = [False, *(left.over != right.over for left, right in pairwise(columns))]
-    return [
-        f"{column.kind.replace('number', '')}{' gap' * gap}".strip()
-        for column, gap in zip(columns, gaps, strict=True)
-    ]
+    kinds = ["" if column.kind == "number" else column.kind for column in columns]
+    return [f"{kind} gap".strip() if gap else kind for kind, gap in zip(kinds, gaps, strict=True)]
 
 
 @cache
@@ -186,6 +192,7 @@ def _template(name: str) -> jinja2.Template:
     )
     environment.globals.update(
         generator=GENERATOR,
+        count=count,
         column_styles=_column_styles,
         spans=exports.spans,
         kind=lambda block: type(block).__name__,

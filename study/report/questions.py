@@ -11,9 +11,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from study.report import canvas
-from study.report.blocks import Block, Cell, Chart, Column, Gallery, Table, Text
+from study.report.blocks import Block, Cell, Chart, Column, Gallery, TableBlock, TextBlock
 from study.report.canvas import titled
-from study.report.view import Gain, Metric, View
+from study.report.view import Gain, MetricStyle, View
 from study.report.wording import MISSING, Scale, setting
 
 VARIANTS, QUESTIONS, CANDIDATES, NEIGHBOURS = 4, 3, 6, 3  # how many of each are shown
@@ -21,7 +21,7 @@ TRACED_GROUPS = 2
 
 
 def question_blocks(view: View) -> Iterator[Block]:
-    if view.questions.empty or view.examples.empty or len(view.variants) < 2:
+    if view.questions.empty or len(view.variants) < 2:
         return
     for group in view.drawn_groups:
         metric = _per_question(view, group)
@@ -45,12 +45,12 @@ def question_blocks(view: View) -> Iterator[Block]:
             "the baseline. Extremes are partly luck: read them for ideas, not as evidence."
         )
         title, folded = titled("Most helped and most hurt", group), group != view.groups[0]
-        yield Table(
+        yield TableBlock(
             f"questions-{group}", title, columns, list(bodies.items()), note, pd.DataFrame(rows), folded
         )
 
 
-def _per_question(view: View, group: str) -> Metric:
+def _per_question(view: View, group: str) -> MetricStyle:
     """A classifier's metrics have no value for one question, so its ranking stands in."""
     classifies = view.metric[group].name in ("accuracy", "precision", "recall", "f1")
     return (
@@ -69,14 +69,10 @@ def _same_questions(view: View, gain: Gain) -> bool:
 def _extremes(view: View, gain: Gain, questions: pd.DataFrame) -> Iterator[dict[str, Any]]:
     metric, sides = _per_question(view, gain.group), [view.baseline, gain.variant]
     runs = view.done[(view.done["group"] == gain.group) & view.done["variant"].isin(sides)]
-    runs = runs.loc[
-        runs["seed"].duplicated(keep=False), ["run_id", "variant"]
-    ]  # the seeds that both finished
-    scores = view.examples[
-        view.examples["run_id"].isin(runs["run_id"]) & (view.examples["metric"] == metric.name)
-    ]
-    means = scores.merge(runs).pivot_table("value", "example", "variant").reindex(columns=sides)
-    baseline, variant = (means[side] for side in sides)
+    runs = runs[runs["seed"].duplicated(keep=False)]  # the seeds that both finished
+    baseline, variant = (
+        view.example_means(runs.loc[runs["variant"] == side, "run_id"], metric.name) for side in sides
+    )
     gained = (metric.sign * (variant - baseline)).round(12).sort_values(ascending=False, kind="stable")
     for example in [*gained[gained > 0].index[:QUESTIONS], *gained[gained < 0].index[-QUESTIONS:]]:
         # An id may be the question itself, so without text only the position is given.
@@ -104,7 +100,8 @@ def case_blocks(view: View) -> Iterator[Block]:
             for side in ("question", "answer"):
                 nearest = (case.get(f"{side}_neighbours") or [])[:NEIGHBOURS]
                 lines += [Cell(text, "" if n else f"Nearest {side}s") for n, text in enumerate(nearest)]
-            yield Text(f"The question{' and its pools' * (len(lines) > 1)} · {subject}", lines)
+            heading = "The question and its pools" if len(lines) > 1 else "The question"
+            yield TextBlock(f"{heading} · {subject}", lines)
         yield _ranking(view, case, group, subject)
         if len(cases) > 1:
             yield _variant_ranks(
@@ -136,7 +133,7 @@ def _hops(steps: int) -> list[str]:
     return ["Start", *(f"Hop {hop}" for hop in range(1, steps))] if steps > 1 else ["Final"]
 
 
-def _ranking(view: View, case: dict[str, Any], group: str, subject: str) -> Table:
+def _ranking(view: View, case: dict[str, Any], group: str, subject: str) -> TableBlock:
     ranks, scores = _ranks(case), np.array(case["scores"], dtype=float)
     scale, rows = Scale.of(scores.ravel()), []
     for place, index in enumerate(np.argsort(ranks[-1], kind="stable")):
@@ -157,10 +154,10 @@ def _ranking(view: View, case: dict[str, Any], group: str, subject: str) -> Tabl
         f"Rank, with the score in small type, for {len(rows)} of {ranks.shape[1]} candidates in one run. "
         "The question is picked by a fixed rule, not by how the model does on it."
     )
-    return Table(f"case-{group}", f"Ranking after each hop · {subject}", columns, [("", rows)], note)
+    return TableBlock(f"case-{group}", f"Ranking after each hop · {subject}", columns, [("", rows)], note)
 
 
-def _variant_ranks(view: View, cases: dict[str, dict[str, Any]], group: str) -> Table:
+def _variant_ranks(view: View, cases: dict[str, dict[str, Any]], group: str) -> TableBlock:
     best = {
         name: np.min(
             _ranks(case), axis=1, where=[bool(c["label"]) for c in case["candidates"]], initial=np.inf
@@ -176,7 +173,7 @@ def _variant_ranks(view: View, cases: dict[str, dict[str, Any]], group: str) -> 
         )
     columns = [Column("Variant", "name"), *map(Column, [*hops, "Final"])]
     title = titled("Rank of the first right answer, by variant", group)
-    return Table(f"case-variants-{group}", title, columns, [("", rows)], folded=len(rows) > 12)
+    return TableBlock(f"case-variants-{group}", title, columns, [("", rows)], folded=len(rows) > 12)
 
 
 def _height(view: View, matrix: Sequence[Sequence[float]]) -> float:
@@ -205,7 +202,7 @@ def _draw_matrix(view: View, case: dict[str, Any], key: str, axes: Axes) -> None
                 range(0, len(tokens), step),
                 labels,
                 size=7 if len(labels) <= 32 else 5,
-                rotation=90 * (side == "answer"),
+                rotation=90 if side == "answer" else 0,
             )
         else:
             canvas.whole_numbers(axis)

@@ -13,7 +13,7 @@ from study.report.blocks import Chart, Gallery, chunks
 from study.report.canvas import titled
 from study.report.view import COLOURS, GREY, INK, Gain, View
 
-PANELS = 10  # of gains, and as many of seeds
+PANELS = 10  # the most panels of gains; each has a panel of seeds beside it
 CROWD = 150  # more variants than this are drawn as plain dots
 TALLEST = 7.5  # inches of rows in one panel, so that it fits a printed page
 
@@ -38,11 +38,14 @@ def gain_charts(view: View) -> Gallery:
                         Chart(f"{slug}-{group}", titled(title, group), partial(draw, view, own), height)
                     )
     note = "A dot per finished seed and a bar at their mean; the dotted line is the baseline's."
-    note += " Grey bars are untrained references." * bool(view.references)
-    note += f" The first {rows * most} variants are drawn." * (len(view.variants) > rows * most)
+    if view.references:
+        note += " Grey bars are untrained references."
+    if len(view.variants) > rows * most:
+        note += f" The first {rows * most} variants are drawn."
     if len(view.variants) == 1:
         return Gallery("Every seed's score", note, charts)
-    band = " The shaded band is the margin of equivalence." * any(m.margin for m in view.manifests)
+    has_margin = any(manifest.margin for manifest in view.manifests)
+    band = " The shaded band is the margin of equivalence." if has_margin else ""
     note = f"Gains have 95% intervals; a hollow mark means no evidence either way.{band} Seeds: a{note[1:]}"
     return Gallery("Gains and every seed's score", note, charts)
 
@@ -114,7 +117,7 @@ def _cost_charts(view: View) -> Iterator[Chart]:
                 front.append((seconds, gain))
                 best = metric.sign * gain.mean
         if len(points) > 1:
-            # Past two rounds of colours, a legend of everything would outgrow the chart.
+            # With this many variants, a legend that names them all would outgrow the chart.
             crowded = len(points) > 2 * len(COLOURS) + 1
             named = {view.baseline, *(gain.variant for _, gain in (front[-8:] if crowded else points))}
             legend = view.legend(name for name in view.variants if name in named)

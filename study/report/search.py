@@ -10,28 +10,29 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from study.report import canvas
-from study.report.blocks import Block, Cell, Chart, Column, Gallery, Table, Text, chunks
+from study.report.blocks import Block, Cell, Chart, Column, Gallery, TableBlock, TextBlock, chunks
 from study.report.canvas import titled
-from study.report.view import COLOURS, Metric, View, unique
+from study.report.view import COLOURS, MetricStyle, View, unique
 from study.report.wording import MISSING, setting
 from study.store.tables import Dimension, SearchSummary
 
 EDGE = 0.05  # a winner within this share of either end is on the edge
-DRAWN_SEARCHES = len(COLOURS) + 1  # to a panel
-ROUNDS, SLICES = 4, 32  # panels of progress per group, and of slices in all
+DRAWN_SEARCHES = len(COLOURS) + 1  # in one panel: the baseline, and one for each colour
+PROGRESS_PANELS = 4  # the most panels of progress for one group
+SLICES = 32  # the most panels that plot trials against one setting
 
 
 def search_blocks(view: View) -> Iterator[Block]:
     if not view.searches:
         return
     yield _winners(view)
-    yield Text(
+    yield TextBlock(
         "Winners on the edge of their range, where a better value may lie beyond it", list(_edges(view))
     )
     progress, importance, slices = [], [], []
     for group in view.drawn_groups:
         own = [search for search in view.searches if search.group == group]
-        for searches in chunks(own, DRAWN_SEARCHES)[:ROUNDS]:
+        for searches in chunks(own, DRAWN_SEARCHES)[:PROGRESS_PANELS]:
             names = [search.variant for search in searches]
             trials = view.trials[(view.trials["group"] == group) & view.trials["variant"].isin(names)]
             trials = trials[
@@ -58,15 +59,16 @@ def search_blocks(view: View) -> Iterator[Block]:
         f"The best dev {view.label(view.groups)} among completed trials, and each setting's estimated "
         "share of the variation between trials. With few trials, the shares are rough."
     )
-    if len({search.variant for search in view.searches}) > ROUNDS * DRAWN_SEARCHES:
-        note += f" The first {ROUNDS * DRAWN_SEARCHES} variants are drawn."
+    if len({search.variant for search in view.searches}) > PROGRESS_PANELS * DRAWN_SEARCHES:
+        note += f" The first {PROGRESS_PANELS * DRAWN_SEARCHES} variants are drawn."
     yield Gallery("Progress and importance", note, progress + importance)
     note = "Each trial's best dev epoch. A cross is a trial that was stopped early; a ring marks the winner."
-    note += f" The first {SLICES} panels are drawn; trials.parquet has every trial." * (len(slices) > SLICES)
+    if len(slices) > SLICES:
+        note += f" The first {SLICES} panels are drawn; trials.parquet has every trial."
     yield Gallery("One setting at a time", note, slices[:SLICES])
 
 
-def _winners(view: View) -> Table:
+def _winners(view: View) -> TableBlock:
     keys = unique(key for search in view.searches for key in search.space)
     bodies: dict[str, list[list[Cell]]] = {}
     data = []
@@ -102,7 +104,7 @@ def _winners(view: View) -> Table:
     )
     if any(search.shared for search in view.searches) and len(view.variants) > 1:
         note += " Only the baseline was tuned and the variants took its settings, which favours the baseline."
-    return Table("winners", "Winning settings", columns, list(bodies.items()), note, pd.DataFrame(data))
+    return TableBlock("winners", "Winning settings", columns, list(bodies.items()), note, pd.DataFrame(data))
 
 
 def edge(value: Any, dimension: Dimension) -> str:
@@ -137,7 +139,7 @@ def _draw_progress(view: View, trials: pd.DataFrame, axes: Axes) -> None:
         best = metric.sign * (metric.sign * own["value"].where(own["state"] == "complete")).cummax().ffill()
         axes.step(own["number"] + 1, best, where="post", color=colour)
         axes.scatter(complete["number"] + 1, complete["value"], color=colour, s=10, alpha=0.45, lw=0)
-    _spare_outliers(metric, trials["value"], axes)
+    _fit_outliers(metric, trials["value"], axes)
     canvas.whole_numbers(axes.xaxis)
     axes.set(xlabel="trial", ylabel=canvas.label(f"dev {metric.label}"))
 
@@ -199,11 +201,11 @@ def _draw_slice(
         canvas.logarithmic(axes, "x")
     elif dimension.kind == "int":
         canvas.whole_numbers(axes.xaxis)
-    _spare_outliers(metric, trials["value"], axes)
+    _fit_outliers(metric, trials["value"], axes)
     axes.set(xlabel=canvas.label(key, 44), ylabel=canvas.label(f"dev {metric.label}", 22))
 
 
-def _spare_outliers(metric: Metric, values: pd.Series, axes: Axes) -> None:
-    """A poor trial's loss can be thousands of times a good one's."""
+def _fit_outliers(metric: MetricStyle, values: pd.Series, axes: Axes) -> None:
+    """Use a log scale where needed: a poor trial's loss can be thousands of times a good one's."""
     if 0 < 50 * values.min() < values.max() and metric.sign < 0:
         canvas.logarithmic(axes, "y")

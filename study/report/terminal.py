@@ -37,7 +37,7 @@ def print_gains(tables: Tables, console: Console) -> None:
             if cells[0].detail:
                 remarks.append(f"* {name}: {cells[0].detail}")
             styled = [text(cell.text, STYLES.get(cell.tone.rpartition(" ")[2], "")) for cell in cells]
-            table.add_row(text(name + " *" * bool(cells[0].detail)), *styled)
+            table.add_row(text(f"{name} *" if cells[0].detail else name), *styled)
         remarks += sameness(view, group)
         console.print(text(f"{group}: {heading}" if group else heading, "bold"))
         console.print(table)

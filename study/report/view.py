@@ -23,6 +23,7 @@ COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#8
 MARKERS = "os^Dv"
 INK, GREY = "#222222", "#8a8f98"
 DRAWN_GROUPS = 6
+EXAMPLE_ROWS = 1_000_000  # how many rows of the examples table are handled at once
 
 
 def unique(items: Iterable[T]) -> list[T]:
@@ -30,7 +31,7 @@ def unique(items: Iterable[T]) -> list[T]:
 
 
 @dataclass(frozen=True)
-class Metric:
+class MetricStyle:
     name: str
     label: str
     sign: int  # 1 where higher is better, else -1
@@ -60,11 +61,13 @@ class View:
         ]
         self._gains = {(gain.group, gain.variant, gain.metric): gain for gain in gains}
         self.references = unique(gain.variant for gain in gains if gain.variant not in self.overrides)
-        self.metrics: dict[str, Metric] = {}
+        self.metrics: dict[str, MetricStyle] = {}
         for name, mode in {k: v for manifest in self.manifests for k, v in manifest.modes.items()}.items():
             own = [gain for gain in gains if gain.metric == name]
             scale = Scale.of([gain.mean for gain in own], [gain.sd for gain in own])
-            self.metrics[name] = Metric(name, wording.metric_name(name), 1 if mode == "max" else -1, scale)
+            self.metrics[name] = MetricStyle(
+                name, wording.metric_name(name), 1 if mode == "max" else -1, scale
+            )
         # Groups can differ in the metric that they are judged by. Its rows come first in the gains table.
         leading = {gain.group: gain.metric for gain in reversed(gains)}
         self.metric = {group: self.metrics[leading.get(group, first.metric)] for group in self.groups}
@@ -86,10 +89,6 @@ class View:
     @cached_property
     def trials(self) -> pd.DataFrame:
         return self._merged("trials", "group variant number")
-
-    @cached_property
-    def examples(self) -> pd.DataFrame:
-        return self._merged("examples", "run_id example metric")
 
     @cached_property
     def questions(self) -> pd.DataFrame:
@@ -133,6 +132,22 @@ class View:
     def scored(self, group: str, names: Iterable[str]) -> list[Gain]:
         """The gains on the group's metric of those among `names` that have a score."""
         return [gain for name in names if (gain := self.gain(group, name)) and isfinite(gain.mean)]
+
+    def example_means(self, run_ids: Iterable[str], metric: str) -> pd.Series:
+        """Each example's mean over some runs, by the example's position.
+
+        The table can have many millions of rows, so it is summed a slice at a time and never copied whole.
+        """
+        wanted, totals = set(run_ids), pd.DataFrame({"sum": [], "count": []})
+        for study in self.studies:
+            own = wanted.intersection(study.runs["run_id"])
+            wanted -= own  # joined studies share runs, and each counts once
+            for start in range(0, len(study.examples) if own else 0, EXAMPLE_ROWS):
+                rows = study.examples.iloc[start : start + EXAMPLE_ROWS]
+                rows = rows[rows["run_id"].isin(own) & (rows["metric"] == metric)]
+                if len(rows):
+                    totals = totals.add(rows.groupby("example")["value"].agg(["sum", "count"]), fill_value=0)
+        return totals["sum"] / totals["count"]
 
     def home(self, variant: str) -> Tables:
         """The study whose Holm correction and margin gave this variant its verdict."""

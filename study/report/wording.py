@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from math import floor, isfinite, log10
+from math import floor, isfinite, isnan, log10
 from statistics import median
 from typing import Any
 
@@ -74,13 +74,9 @@ def amount(number: float) -> str:
 
 def setting(value: Any) -> str:
     if isinstance(value, float):
-        return (
-            MISSING
-            if value != value
-            else f"{value:.0f}"
-            if value % 1 == 0 and value < 1e9
-            else f"{value:.4g}"
-        )
+        if isnan(value):
+            return MISSING
+        return f"{value:.0f}" if value % 1 == 0 and value < 1e9 else f"{value:.4g}"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -89,7 +85,7 @@ def metric_name(metric: str) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def listing(items: Sequence[str], most: int = 5) -> str:

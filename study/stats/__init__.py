@@ -1,5 +1,7 @@
 """Gains, intervals and tests: arrays in, numbers out. docs/statistics.md gives the method."""
 
-from study.stats.gains import Arm, delta, gain_rows
+from study.stats.gains import VariantScores, delta, gain_rows
 
-__all__ = ["Arm", "delta", "gain_rows"]
+Arm = VariantScores  # its name in version 0.1
+
+__all__ = ["Arm", "VariantScores", "delta", "gain_rows"]

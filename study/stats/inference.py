@@ -39,7 +39,7 @@ class Estimate:
         return self.error * _noncentrality(self.freedom, alpha)
 
     def detectable_floor(self, alpha: float) -> float:
-        """What stays undetectable with endless seeds, because the examples are a sample too."""
+        """The smallest effect that endless seeds could detect: the examples are a sample too."""
         return (
             sqrt(self.example_variance) * _noncentrality(self.examples - 1, alpha)
             if self.examples > 1

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from study.stats import Arm, gain_rows
+from study.stats import VariantScores, gain_rows
 from study.store.tables import COLUMNS, Dimension, Manifest, SearchSummary, Tables, frame
 
 MEMORY = {"MMN": 0, "MMN-Mr": -0.004, "MMN-Mc": 0.012, "MMN-Md": 0.05, "MMN-M": -0.07}
@@ -85,14 +85,14 @@ def made_up(
                         {"run_id": run_id, "epoch": epoch, "train_loss": loss, f"dev_{metric}": dev}
                     )
             for name in metrics:
-                arms[name].append(Arm(variant, scores[name]))
+                arms[name].append(VariantScores(variant, scores[name]))
             if zoo and scores[metric]:
                 rows["cases"].append({"run_id": run_id, **labels, "case": json.dumps(case(rng, text))})
             if trials:
                 searches.append(search(rng, labels, trials, rows["trials"]))
         for name in metrics:
             references = [
-                Arm(label, {0: difficulty - gap}, True)
+                VariantScores(label, {0: difficulty - gap}, True)
                 for label, gap in (("random order", 0.2), ("BM25", 0.03))
             ]
             for row in gain_rows(arms[name] + references * zoo, mode, manifest.get("margin")):

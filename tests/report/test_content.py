@@ -14,12 +14,12 @@ from study.report.findings import findings, headline, seeds_needed
 from study.report.gain_tables import gain_tables
 from study.report.join import families
 from study.report.questions import case_blocks, question_blocks
-from study.report.record import failure_blocks
+from study.report.run_details import failure_blocks
 from study.report.score_charts import gain_charts
 from study.report.search import edge, search_blocks
 from study.report.view import Gain, View
 from study.report.wording import Scale
-from study.stats import Arm, gain_rows
+from study.stats import VariantScores, gain_rows
 from study.store.tables import COLUMNS, Dimension, Tables
 from tests.report.made_up import made_up
 
@@ -74,7 +74,7 @@ def test_the_seeds_that_are_called_for_find_the_effect():
     seeds = seeds_needed(Gain(diff=1, detectable_floor=np.nan, seed_variance=2 / 5, pairs=5), tests=1)
 
     def found():
-        arms = [Arm(str(shift), dict(enumerate(rng.normal(shift, 1, seeds)))) for shift in (0, 1)]
+        arms = [VariantScores(str(shift), dict(enumerate(rng.normal(shift, 1, seeds)))) for shift in (0, 1)]
         return gain_rows(arms, "max")[1]["verdict"] == "better"
 
     assert np.mean([found() for _ in range(400)]) == pytest.approx(0.8, abs=0.06)
@@ -133,6 +133,22 @@ def test_changes_are_a_diff_against_the_baselines_resolved_settings():
 )
 def test_scores_of_any_scale_keep_the_digits_that_matter(mean, sd, shown):
     assert Scale.of([mean], [sd])(mean) == shown
+
+
+@pytest.mark.parametrize("labels", ["str", "category"])
+def test_example_means_count_each_run_once_across_slices_and_studies(labels, monkeypatch):
+    monkeypatch.setattr("study.report.view.EXAMPLE_ROWS", 70)
+    studies = [small({"base": 0, other: 0.1}, metrics=["map", "mrr"]) for other in ("up", "higher")]
+    first = studies[0]
+    run_ids = first.runs.loc[first.runs["variant"] == "base", "run_id"]
+    rows = first.examples[first.examples["run_id"].isin(run_ids) & (first.examples["metric"] == "mrr")]
+    expected = rows["value"].to_numpy().reshape(len(run_ids), -1).mean(0)
+    studies[1].examples["value"] += 1
+    typed = [replace(s, examples=s.examples.astype({"run_id": labels, "metric": labels})) for s in studies]
+    means = View(typed).example_means(run_ids, "mrr")
+    assert list(means.index) == list(range(100))
+    np.testing.assert_allclose(means, expected)
+    assert View(typed).example_means(run_ids, "absent").empty
 
 
 def test_the_most_helped_and_hurt_questions_are_the_extremes():

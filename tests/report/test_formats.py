@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
 from study.report import write_report
-from study.report.blocks import Cell, Column, Table
+from study.report.blocks import Cell, Column, TableBlock
 from study.report.exports import export
 from study.report.wording import one_line
 from tests.report.made_up import made_up
@@ -154,7 +154,7 @@ def test_csv_holds_unrounded_numbers_and_no_formula(awkward):
 
 @given(st.text("ab1 \n\t\\`*_[]()<>&|$~#!=+-@\"',;é", max_size=12))
 def test_any_text_survives_markdown_and_csv(text):
-    files = export(Table("t", "", [Column("name"), Column("n")], [("", [[Cell(text), Cell("1")]])]), [])
+    files = export(TableBlock("t", "", [Column("name"), Column("n")], [("", [[Cell(text), Cell("1")]])]), [])
     html = MarkdownIt().enable(["table", "strikethrough"]).render(files["md"].decode())
     cell = ElementTree.fromstring(html).find("tbody/tr/td")
     assert len(cell) == 0 and (cell.text or "") == one_line(text).strip()

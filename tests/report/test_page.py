@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import pytest
 
+from study.cli import report as command
 from study.errors import StudyError
-from study.report import canvas, command, write_report
+from study.report import canvas, write_report
 from study.store.filesystem import Folder
 from study.store.tables import COLUMNS, frame, load, save
 from tests.report.made_up import made_up

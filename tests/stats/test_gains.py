@@ -11,7 +11,7 @@ from statsmodels.stats.anova import anova_lm
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.power import TTestPower
 
-from study.stats import Arm, gain_rows
+from study.stats import VariantScores, gain_rows
 from study.store.tables import COLUMNS
 
 # The MMN paper's ablations as (score, printed δ): WikiQA MRR and MAP, then SQuAD EM and F1.
@@ -32,7 +32,7 @@ PAPER = {
 
 
 def arm(name, scores, **more):
-    return Arm(name, {seed: np.asarray(values) for seed, values in enumerate(scores)}, **more)
+    return VariantScores(name, {seed: np.asarray(values) for seed, values in enumerate(scores)}, **more)
 
 
 def compare(baseline, variant, mode="max", margin=None):
@@ -169,8 +169,10 @@ def test_references_meet_every_baseline_seed_and_stay_outside_holm():
 
 
 def test_only_seeds_that_both_finished_are_paired():
-    baseline = Arm("base", {0: np.array(9.0), 1: np.array(1.0), 2: np.array(2.0), 3: np.array(3.0)})
-    variant = Arm("variant", {3: np.array(4.5), 2: np.array(3.0), 1: np.array(2.2), 0: np.array(np.nan)})
+    baseline = VariantScores("base", {0: np.array(9.0), 1: np.array(1.0), 2: np.array(2.0), 3: np.array(3.0)})
+    variant = VariantScores(
+        "variant", {3: np.array(4.5), 2: np.array(3.0), 1: np.array(2.2), 0: np.array(np.nan)}
+    )
     base, row = gain_rows([baseline, variant], "max", None)
     assert (base["mean"], base["seeds"], row["seeds"], row["pairs"]) == (3.75, 4, 3, 3)
     assert row["p"] == pytest.approx(stats.ttest_rel([2.2, 3, 4.5], [1, 2, 3]).pvalue)

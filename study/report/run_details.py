@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from study.report.blocks import Block, Cell, Code, Column, Table, Text
+from study.report.blocks import Block, Cell, CodeBlock, Column, TableBlock, TextBlock
 from study.report.view import View
 from study.report.wording import MISSING, listing
 
@@ -30,17 +30,16 @@ def failure_blocks(view: View) -> Iterator[Block]:
         bodies.setdefault(group, []).append(row)
     columns = [*(Column(title, "name") for title in ("Variant", "Seeds", "Status")), Column("Error", "prose")]
     note = "Running the study again retries the failed runs."
-    note += " Messages are left out because they may quote the data; runs.parquet has them." * (
-        not view.show_text
-    )
+    if not view.show_text:
+        note += " Messages are left out because they may quote the data; runs.parquet has them."
     data = causes[["run_id", "group", "variant", "seed", "status", "error"]]
-    yield Table("failures", "", columns, list(bodies.items()), note, data)
+    yield TableBlock("failures", "", columns, list(bodies.items()), note, data)
     if view.show_text:
         long = lost[
             [len(error) > len(cause) for error, cause in zip(lost["error"], causes["error"], strict=True)]
         ]
         for run in long.drop_duplicates("error").head(TRACEBACKS).itertuples():
-            yield Code(
+            yield CodeBlock(
                 f"Full error of {run.variant}, seed {run.seed}", run.error[-TRACEBACK_LETTERS:], folded=True
             )
 
@@ -67,6 +66,6 @@ def reproduction_blocks(view: View) -> Iterator[Block]:
             "Written": manifest.written,
         }
         title = manifest.name if len(view.manifests) > 1 else ""
-        yield Text(title, [Cell(value, name, "code") for name, value in facts.items() if value])
+        yield TextBlock(title, [Cell(value, name, "code") for name, value in facts.items() if value])
         if manifest.spec:
-            yield Code("Resolved spec", manifest.spec, folded=True)
+            yield CodeBlock("Resolved spec", manifest.spec, folded=True)
