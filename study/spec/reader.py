@@ -1,22 +1,20 @@
 """From a YAML file, the files it extends and the command line to one checked document."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from ruamel.yaml import YAML
-from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from study.errors import SettingError, StudyError, suggest
 from study.protocol import Layer, Settings
-from study.spec.dotted import flatten
+from study.spec.dotted import flatten, overlaps
 from study.spec.schema import Metric, Paper, Resources, Spec
 from study.spec.search import Search
+from study.spec.yaml_text import Doubtful, advice_on, parse, texts_in
+from study.support.masking import HIDDEN
 
 NAMED = ("data", "encoder", "model")  # `model: mmn` is short for `model: {name: mmn}`
 SECTIONS = (*NAMED, "train", "transfer", "params")
@@ -43,13 +41,6 @@ class Document:
         return _source(self.sources, key)
 
 
-class _Constructor(SafeConstructor):
-    """As in YAML 1.2's core schema, a date is text."""
-
-
-_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
-
-
 def read(spec: str | Path | Mapping[str, Any], overrides: Sequence[str] | Mapping[str, Any] = ()) -> Document:
     if isinstance(spec, Mapping):
         name, written = "study", list(_extended(Layer(_plain(spec), origin="the spec"), []))
@@ -66,7 +57,9 @@ def read(spec: str | Path | Mapping[str, Any], overrides: Sequence[str] | Mappin
             for key, value in layer.values.items():
                 if key not in own and not (inherited and key == "name"):
                     _merge(keys, sources, layer, str(key), value)
-    return Document(_validate(keys, sources), layers, sources, written[-1].folder)
+    _check_texts(keys, sources, layers)
+    layers = [replace(layer, values=_plain(layer.values)) for layer in layers]
+    return Document(_validate(_plain(keys), sources), layers, sources, written[-1].folder)
 
 
 def settings_of(written: Mapping[str, Any]) -> Settings:
@@ -90,46 +83,48 @@ def blame(origin: str) -> Iterator[None]:
 
 
 def _plain(value: Any) -> Any:
-    """Turn arrays, tuples and paths into the lists and text that a YAML file would give."""
+    """Turn arrays and tuples into lists, and paths and doubtful words into plain text."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {str(key) if isinstance(key, str) else key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return list(map(_plain, value))
     if not isinstance(value, str | int | float | Path | None):
         raise StudyError(f"the spec: values must be numbers, text, lists or mappings; got {value!r}")
-    return str(value) if isinstance(value, Path) else value
+    return str(value) if isinstance(value, Path | Doubtful) else value
+
+
+def _check_texts(keys: Mapping[str, Any], sources: Mapping[str, Layer], layers: Sequence[Layer]) -> None:
+    """Refuse text that stands in for a value, unless a later layer gives the value."""
+    for key, text in texts_in(keys):
+        if _section(key) != "description" and (problem := _problem_with(key, text)):
+            raise StudyError(f"{_source(sources, key).origin}: {key}: {problem}")
+    for index, layer in enumerate(layers):
+        later = [key for other in layers[index + 1 :] for key in other.values]
+        for key, text in texts_in(layer.values):
+            if (problem := _problem_with(key, text)) and not any(overlaps(key, other) for other in later):
+                raise StudyError(f"{layer.origin}: {key}: {problem}")
+
+
+def _problem_with(key: str, text: str) -> str | None:
+    if HIDDEN in text:
+        return f"a secret was left out of this spec as {HIDDEN}; give the value on the command line"
+    # The other sections have types, which turn `no` into false or refuse it.
+    reaches_own_code = not {"params", "model"}.isdisjoint(key.split("."))
+    if isinstance(text, Doubtful) and reaches_own_code:
+        return f'{text} would arrive as text; {advice_on(text)}, or "{text}" in quotes if it is text'
+    return None
 
 
 def _section(key: Any) -> str:
     return str(key).partition(".")[0]
 
 
-def _parse(text: str | bytes, origin: str) -> Any:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _Constructor
-    try:
-        parsed = yaml.load(text)
-        json.dumps(parsed)
-    except MarkedYAMLError as error:
-        problem = str(error.problem).partition(" with value")[0]
-        if isinstance(error, DuplicateKeyError):
-            problem += "; keep one"
-        elif "'\\t'" in problem:
-            problem += "; indent with spaces"
-        raise StudyError(f"{origin}, line {error.problem_mark.line + 1}: {problem}") from None
-    except YAMLError as error:
-        raise StudyError(f"{origin}: not YAML text in UTF-8 ({str(error).splitlines()[0]})") from None
-    except (TypeError, ValueError, RecursionError) as error:
-        raise StudyError(f"{origin}: values must be numbers, text, lists or mappings ({error})") from None
-    return parsed
-
-
 def _read_file(path: Path, named_by: str = "") -> Layer:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise StudyError(f"{path}: a spec may have at most {MAX_BYTES >> 20} MB; is this a data file?")
-        values = _parse(path.read_bytes(), str(path))
+        values = parse(path.read_bytes(), str(path))
     except OSError as error:
         others = [str(other) for other in path.parent.glob("*.y*ml")]
         fix = f"; {suggest(str(path), others)}" if others else ""
@@ -159,7 +154,7 @@ def _parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
         if key in typed:
             raise StudyError(f"{COMMAND_LINE}: {key}: is given twice; keep one")
         is_text = _section(key) in TEXT_KEYS and key != "read"
-        typed[key] = text if is_text else _parse(text, f"{COMMAND_LINE}: {key}")
+        typed[key] = text if is_text else parse(text, f"{COMMAND_LINE}: {key}")
     return typed
 
 
@@ -203,6 +198,8 @@ def _source(sources: Mapping[str, Layer], key: str) -> Layer:
 def _validate(keys: dict[str, Any], sources: Mapping[str, Layer]) -> Spec:
     try:
         return Spec.model_validate(keys)
+    except SettingError as error:
+        raise StudyError(f"{_source(sources, error.key).origin}: {error}") from None
     except ValidationError as errors:
         error = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
         place = [str(part) for part in error["loc"]]

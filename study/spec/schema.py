@@ -1,12 +1,14 @@
 """The keys of a spec, other than the settings that belong to its trainable."""
 
 import re
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from study.errors import SettingError
 from study.protocol import Mode
-from study.spec.direction import usual_mode
+from study.spec.direction import KNOWN, usual_mode
 from study.spec.dotted import flatten
 from study.spec.search import Search
 from study.spec.section import MAX_RUNS, Count, Section
@@ -16,16 +18,23 @@ SEARCH_SEED = 1_000_003  # search trials train on this seed, so final runs may n
 
 class Metric(Section):
     name: str = Field(min_length=1, description="A dev metric that the trainable reports.")
-    mode: Mode = Field(description="Default: `min` for names such as loss, error or rmse, else `max`.")
+    mode: Mode = Field(description="Whether less or more is better. Needed unless the name is well known.")
 
     @model_validator(mode="before")
     @classmethod
     def _complete(cls, written: Any) -> Any:
         written = {"name": written} if isinstance(written, str) else written
-        return (
-            {"mode": usual_mode(str(written.get("name"))), **written}
-            if isinstance(written, dict)
-            else written
+        if not isinstance(written, dict) or "mode" in written or not written.get("name"):
+            return written
+        name = str(written["name"])
+        if mode := usual_mode(name):
+            return {"mode": mode, **written}
+        slips = [known for known in KNOWN if sorted(known) == sorted(name.lower())]
+        slips += get_close_matches(name.lower(), KNOWN, cutoff=0.85)
+        raise SettingError(
+            "metric",
+            f"cannot tell whether more {name} is better; write `metric: {{name: {name}, mode: max}}` "
+            "if it is, or `mode: min` if less is" + (f" (or did you mean {slips[0]}?)" if slips else ""),
         )
 
 
@@ -95,7 +104,7 @@ class Spec(Section):
     metric: Metric | None = Field(
         None, description="Picks the best epoch and trial, on dev. A name, or a mapping."
     )
-    modes: dict[str, Mode] = Field({}, description="`min` or `max` by metric, where a name misleads.")
+    modes: dict[str, Mode] = Field({}, description="`min` or `max` by metric, where its name does not tell.")
     split: Literal["dev", "test"] = Field(
         "test", description="`dev` compares on dev and shows no test score."
     )

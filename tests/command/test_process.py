@@ -101,10 +101,14 @@ def test_a_script_s_own_module_wins_over_a_loaded_library():
 
 @pytest.mark.parametrize("command", ["python train.py", "python -O train.py"])
 def test_output_is_read_as_it_comes(command):
-    write(
-        "train.py",
-        "import os, signal\nsignal.alarm(30)\nprint('val loss 2')\nwhile not os.path.exists('seen'): pass\nprint('val loss 1')",
-    )
+    script = """
+        import os, signal
+        signal.alarm(30)
+        print("val loss 2")
+        while not os.path.exists("seen"): pass
+        print("val loss 1")
+    """
+    write("train.py", script)
     assert curve(fit(command, read=READ, after_each="open('seen', 'w')").results) == [2, 1]
 
 

@@ -132,3 +132,24 @@ def test_words_hold_what_might_be_a_file():
         "run --a=a.csv b={b} {json}", params={"b": "b.csv", "c": [{"d": "c/"}]}
     )
     assert {"a.csv", "b.csv", "c/"} <= set(trainable.words(settings))
+
+
+@pytest.mark.parametrize(
+    ("option", "command", "is_refused"),
+    [
+        ("action='store_true'", "{flags}", False),
+        ("action=argparse.BooleanOptionalAction, default=True", "{flags}", True),
+        ("type=bool", "--use-bias {use-bias}", True),
+    ],
+)
+def test_a_false_parameter_never_arrives_as_true(option, command, is_refused):
+    script = f"""
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--use-bias", {option})
+        print({{"val_loss": int(parser.parse_args().use_bias)}})
+    """
+    write("train.py", script)
+    done = fit(f"python train.py {command}", params={"use-bias": False})
+    assert ("use-bias is false, but" in done.error) == is_refused
+    assert done.results == ([] if is_refused else [{"epoch": 1, "dev": {"loss": 0}}])

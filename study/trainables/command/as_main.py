@@ -17,16 +17,19 @@ import signal
 import sys
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
+from study.trainables.command.false_flags import refuse_if_parsed_as_true
 from study.trainables.command.python import Script
 
 
-def fork(script: Script, environment: Mapping[str, str], output: int, unused: int) -> int:
+def fork(
+    script: Script, false_options: Sequence[str], environment: Mapping[str, str], output: int, unused: int
+) -> int:
     sys.stdout.flush()
     sys.stderr.flush()
     seeded = random.getstate()
@@ -39,6 +42,7 @@ def fork(script: Script, environment: Mapping[str, str], output: int, unused: in
         os.close(unused)
         _redirect(output)
         _leave_inherited_objects_alone()
+        refuse_if_parsed_as_true(false_options)
         inherited = set(sys.modules) - {"__main__", "__mp_main__"}
         exit_code = _run(script)
         _shut_down(inherited)

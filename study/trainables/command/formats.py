@@ -75,7 +75,9 @@ def _records_of(document: Any, reader: Reader) -> list[Record]:
         return [document]  # in a function's result, a list holds one value for each example
     columns = {name: value for name, value in fields.items() if isinstance(value, list)}
     columns = {name: column for name, column in columns.items() if len(column) == len(curve)}
-    epochs = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    epochs: list[Record] = [
+        dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)
+    ]
     beside = {name: value for name, value in fields.items() if name not in columns and _is_test(name, reader)}
     return [*epochs, beside] if beside else epochs
 

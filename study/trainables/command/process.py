@@ -21,14 +21,14 @@ PIPE_BYTES = 1 << 20  # the most that a pipe can hold
 class Process:
     """Its stdout and stderr share one pipe, which keeps their lines in order."""
 
-    def __init__(self, words: Sequence[str]) -> None:
+    def __init__(self, words: Sequence[str], false_options: Sequence[str]) -> None:
         self.exit_code: int | None = None  # negative for a signal
         self._pipe, writer = os.pipe()
         environment = _environment()
         try:
             script = python.script_of(words)
             if script and python.can_be_forked(script):
-                self._pid = as_main.fork(script, environment, writer, unused=self._pipe)
+                self._pid = as_main.fork(script, false_options, environment, writer, unused=self._pipe)
             else:
                 self._started = _start(words, environment, writer)  # kept, or Popen would reap it itself
                 self._pid = self._started.pid

@@ -144,7 +144,7 @@ class Reader:
 
 
 def flat_fields(record: Record, prefix: str = "") -> dict[str, Any]:
-    fields = {}
+    fields: dict[str, Any] = {}
     for name, value in record.items():
         if isinstance(value, dict):
             fields |= flat_fields(value, f"{prefix}{name}.")

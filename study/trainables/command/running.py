@@ -16,12 +16,18 @@ from study.trainables.command.screen import Screen
 SHOWN_NAMES = 30
 
 
-def run(words: Sequence[str], reader: Reader, files: ScoreFiles | None, context: Context) -> Iterator[Result]:
+def run(
+    words: Sequence[str],
+    false_options: Sequence[str],
+    reader: Reader,
+    files: ScoreFiles | None,
+    context: Context,
+) -> Iterator[Result]:
     print("$", shlex.join(words), flush=True)
     if files:
         files.set_aside_old_files()
     screen = Screen()
-    with closing(Process(words)) as process:
+    with closing(Process(words, false_options)) as process:
         try:
             yield from results(_rows(process, screen, reader, files), reader, context)
         except StudyError as error:

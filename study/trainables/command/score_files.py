@@ -38,7 +38,7 @@ class ScoreFiles:
 
     def files(self) -> list[Path]:
         """In the order in which they were written. A folder stands for the TensorBoard events below it."""
-        found = []
+        found: list[Path] = []
         for name in glob.glob(self.pattern, recursive=True):  # noqa: PTH207 (the pattern may be absolute)
             found += Path(name).rglob("[!.]*tfevents*") if Path(name).is_dir() else [Path(name)]
         fresh = [file for file in set(found) - self._stale if _stamp(file)]
@@ -75,7 +75,7 @@ class ScoreFiles:
             raise StudyError(f"{file}: {error}") from None
         taken = self._taken.get(file, [])
         if file.suffix == ".json" and not taken:  # each checkpoint's file repeats the history so far
-            repeated = [old for old in self._taken.values() if len(old) > 1 and _agree(old, records)]
+            repeated = [old for old in self._taken.values() if len(records) > 1 and _agree(old, records)]
             taken = max(repeated, key=len, default=[])
         if not _agree(taken, records):
             raise StudyError(f"{file} was overwritten with other scores; name a file that keeps each epoch's")

@@ -65,6 +65,14 @@ class Template:
                     f"the command never passes it on; add {{{key}}}, {{flags}}, {{overrides}} or {{json}} to it",
                 )
 
+    def false_options(self, params: Params) -> list[str]:
+        """The false parameters that go to the program as options, by their names there."""
+        options = {name: params.get(name) for name in self.names}
+        for kind, _, part in (name.partition(":") for name in self.names):
+            if kind == "flags":
+                options |= section(params, part) if part else params
+        return [name for name, value in options.items() if value is False]
+
     def fill(self, params: Params, of_the_run: Mapping[str, Any]) -> list[str]:
         return [filled for word in self.words for filled in _expand(word, params, of_the_run)]
 

@@ -91,7 +91,8 @@ class Command(Trainable):
             reader, files = Reader(self.read, context.metric), None
             if self.read_from:
                 files = ScoreFiles(fill_text(self.read_from, params, of_the_run, glob.escape), reader)
-            yield from run(self.template.fill(params, of_the_run), reader, files, context)
+            words = self.template.fill(params, of_the_run)
+            yield from run(words, self.template.false_options(params), reader, files, context)
 
 
 def _check_read(read: Mapping[str, str], read_from: str | None) -> None:
