@@ -18,6 +18,7 @@ NAMES = {
     "bilstm": "a Bi-LSTM epoch, against the textbook loop",
     "transformer": "fine-tuning and prediction, against CrossEncoder; needs the `benchmarks` extra",
     "empty": "1,000 empty runs, against Ray Tune",
+    "scripts": "40 short runs of an untouched torch script, against xargs",
     "share": "the share of core time spent training, over memory.yaml",
     "commands": "--help, --dry-run and a fully cached study",
     "scale": "10,000 empty runs, beside 1,000",

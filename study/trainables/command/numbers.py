@@ -1,6 +1,7 @@
 """A score as programs print it."""
 
 import re
+import unicodedata
 from typing import Any
 
 NUMBER = re.compile(
@@ -22,7 +23,7 @@ def number_in(value: Any) -> float | list[float] | None:
         return [float(item) for item in value] if value and all(map(_is_number, value)) else None
     if not isinstance(value, str):
         return float(value) if _is_number(value) else None
-    if match := NUMBER.fullmatch(value.replace("−", "-")):
+    if match := NUMBER.fullmatch(unicodedata.normalize("NFKC", value).replace("−", "-")):
         number, rest = match["number"], match["rest"]
         has_comma = "." not in number and re.match(r",\d", rest)  # 0,5 or 1,234
         if not has_comma and not CHANGES_THE_NUMBER.match(rest):
