@@ -66,7 +66,9 @@ class Context:
     metric: str = ""  # picks the best epoch on dev; of equal epochs, the first
     mode: Mode = "max"
     final: bool = True  # a search trial needs no test score and no artifact
-    report: Callable[[Result], None] = lambda result: None  # in place of `yield`, where a framework owns the loop
+    report: Callable[[Result], None] = lambda result: (
+        None
+    )  # in place of `yield`, where a framework owns the loop
 
 
 @dataclass(frozen=True)

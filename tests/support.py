@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from textwrap import dedent
 
@@ -13,11 +13,9 @@ from pandas.testing import assert_frame_equal
 from rich.console import Console
 
 import study
-from study.engine.runner import WorkerSpent, run_job
-from study.engine.schedule import Schedule
-from study.engine.workspace import Workspace
-from study.planner.plan import load_plan
-from study.session import Session
+from study.engine.isolation.runner import Runner
+from study.session import invocation
+from study.session.training import Training
 from study.support.files import files_pinned
 from study.trainables import loading
 
@@ -97,10 +95,10 @@ def trace():
 
 
 def stored(storage="results"):
+    """The content of each record, by its id."""
     return {
-        path.stem: path.read_bytes()
-        for path in Path(storage, ".store").glob("*/**/*.json")
-        if "studies" not in path.parts
+        f"{path.parent.name}-{path.stem}": path.read_bytes()
+        for path in Path(storage, ".store").glob("results/*/*.json")
     }
 
 
@@ -113,38 +111,51 @@ def assert_undisturbed(spec, *overrides, storage="results"):
         assert_frame_equal(getattr(found, table), getattr(calm, table), check_dtype=False)
 
 
-class InlineSession(Session):
-    """The real schedule, runner and store; only Tune's part, carrying jobs to workers, is done here."""
+class InlineTraining(Training):
+    """The real planner, dispatcher, runner and store; only Tune's part, carrying jobs to workers, is done here."""
 
-    slots, most_jobs = 1, None
+    def __init__(self, slots=1, most_jobs=None):
+        super().__init__("local")
+        self.slots, self.most_jobs = slots, most_jobs
 
-    def _train(self, address):
-        schedule, held, count = Schedule(self.ledger, self.progress), [], 0
-        schedule.slots = self.slots
-        schedule.start()
-        workspace = Workspace.of(self.plan.program, scratch=Path(os.environ["STUDY_CACHE"], "scratch"))
-        while not (schedule.is_over or schedule.hopeless or count == self.most_jobs):
-            while job := schedule.next_job(name := f"{count}.{len(held)}"):
+    def _run(self, dispatcher, sessions, is_watched):
+        dispatcher.slots, held, count = self.slots, [], 0
+        runners = [self.enter_context(closing(Runner(self._workspaces[session]))) for session in sessions]
+        while not (dispatcher.is_over or count == self.most_jobs):
+            while job := dispatcher.next_job(name := f"{count}.{len(held)}"):
                 held.append((name, job))
             if held:
-                (name, job), events, count = held.pop(0), [], count + 1
-                try:
-                    run_job(job, workspace, events.append)
-                except WorkerSpent:
-                    pass
-                finally:
-                    schedule.handle(name, events)
-                schedule.end_job(name)
-        schedule.writer.flush()
-        self.hopeless = schedule.hopeless
+                (name, job), unwanted, count = held.pop(0), set(), count + 1
+
+                def emit(event, name=name, unwanted=unwanted):
+                    unwanted.update(dispatcher.handle(name, [event]))
+
+                for task in job.tasks:
+                    runners[job.study].run(task, emit, unwanted)
+                dispatcher.end_job(name)
+                dispatcher.tick()
+        return []
 
 
-def inline(*overrides, spec="study.yaml", force=False, **limits):
+def inline(
+    *overrides, spec="study.yaml", force=False, keep_cached=False, function=None, before=None, **limits
+):
+    """A study's session, with its `tables` and `output`. `before` is called once the study is planned."""
+    specs, output = spec if isinstance(spec, list) else [spec], io.StringIO()
     with like_a_new_process(), files_pinned():
-        session = InlineSession(load_plan(spec, overrides), Console(file=io.StringIO()), "a test", force)
-        vars(session).update(limits)
-        session.tables = session.run()
-    return session
+        sessions = invocation.open_sessions(
+            specs, overrides, Console(file=output, width=500), function, force
+        )
+        if before:
+            before()
+        tables = invocation.train(sessions, InlineTraining(**limits), keep_cached)
+    for session, its in zip(sessions, tables, strict=True):
+        session.tables, session.output = its, output.getvalue()
+    return sessions if isinstance(spec, list) else sessions[0]
+
+
+def trained(*overrides, **options):
+    return inline(*overrides, **options).progress.done
 
 
 @contextmanager
@@ -156,4 +167,3 @@ def like_a_new_process():
         sys.path[:] = path
         sys.path_importer_cache.clear()
         loading.forget([folder] if folder != ROOT else [])
-        loading._unforeseen.clear()

@@ -3,8 +3,10 @@
 import argparse
 import atexit
 import gc
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -14,12 +16,12 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 COMMANDS = {
-    "run": ("study.cli.run", "run a study, or what is missing of it"),
+    "run": ("study.cli.run", "run studies, or what is missing of them"),
     "report": ("study.cli.report", "rebuild or join reports from the tables"),
     "predict": ("study.cli.predict", "use a study's best model on new questions"),
     "init": ("study.cli.init", "copy the shipped specs into a folder"),
     "schema": ("study.cli.schema", "print the JSON Schema of a spec"),
-    "clean": ("study.cli.clean", "free the runs that no study refers to"),
+    "clean": ("study.cli.clean", "free the runs that no study needs"),
 }
 
 
@@ -45,13 +47,33 @@ def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
     parser = argparse.ArgumentParser(f"study {command}", description=module.__doc__)
     module.add_arguments(parser)
     try:
-        return module.main(parser.parse_intermixed_args(words))
+        with _interrupted_by(signal.SIGTERM, signal.SIGHUP):
+            return module.main(parser.parse_intermixed_args(words))
     except StudyError as error:
-        print(f"error: {error}", file=sys.stderr)
+        from study.support.masking import masked_text
+
+        print(f"error: {masked_text(str(error))}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print(
-            "Interrupted." + " Finished runs are kept; run it again to resume." * (command == "run"),
-            file=sys.stderr,
-        )
+    except KeyboardInterrupt as interrupt:
+        with suppress(OSError):  # the terminal may be gone
+            print(f"Interrupted. {interrupt}".strip(), file=sys.stderr)
         return 130
+
+
+@contextmanager
+def _interrupted_by(*numbers: int) -> Iterator[None]:
+    """As by Ctrl-C. A signal that is ignored, as under nohup, stays so."""
+
+    def interrupt(number: int, frame: object) -> None:
+        for each in handled:  # a closing terminal or a scheduler may send it again while we tidy up
+            signal.signal(each, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    handled = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in handled:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)

@@ -59,7 +59,9 @@ def _listing(found: "Survey") -> list[str]:
         for name in found.folderless
     )
     if found.old_format_bytes:
-        lines.append(f"Kept: {_megabytes(found.old_format_bytes)} that release 0.1 stored. --format-1 frees them.")
+        lines.append(
+            f"Kept: {_megabytes(found.old_format_bytes)} that release 0.1 stored. --format-1 frees them."
+        )
     return lines
 
 

@@ -23,7 +23,7 @@ def main(args: argparse.Namespace) -> int:
             shutil.copyfile(file, copy)
     except OSError as error:
         raise StudyError(f"cannot write {error.filename}: {error.strerror}") from error
-    kept = f"; kept your {len(files) - len(new)}" * (len(new) < len(files))
+    kept = f"; kept your {len(files) - len(new)}" if len(new) < len(files) else ""
     cli.console().print(
         f"Wrote {len(new)} specs to {folder}{kept}. Try: study run {shlex.quote(str(folder / 'demo.yaml'))}"
     )

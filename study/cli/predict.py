@@ -40,13 +40,10 @@ def load_model(
     encoder: str | Path | None = None,
 ) -> "SavedModel":
     """The run with the best dev score, as an object with `rank`, `extract` and `predict`."""
-    from study import load
-    from study.store.cache import RunStore
-    from study.store.filesystem import Folder
+    from study import artifacts, load
 
     run, label = _best_run(load(study_dir), variant, group)
-    storage = Location.of(str(study_dir), Path.cwd()).rstrip("/").rpartition("/")[0]
-    folder = RunStore(Folder(storage)).artifacts(run["run_id"])
+    folder = artifacts(study_dir, run["run_id"])
     from study.qa.saved import SavedModel
 
     return SavedModel(folder, device, Location.of(str(encoder), Path.cwd()) if encoder else None, label)

@@ -17,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from study.store.tables import load
+    from study.analysis.publish import load_or_rebuild
 
-    studies = [load(folder) for folder in dict.fromkeys(args.studies)]
+    studies = [load_or_rebuild(folder) for folder in dict.fromkeys(args.studies)]
 
     from study.report.page import write_report
 

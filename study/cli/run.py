@@ -1,83 +1,65 @@
-"""Train what a study lacks, write its tables and report, and print its gains. Running it again resumes."""
+"""Train what studies lack, write their tables and report, and print their gains. Running it again resumes."""
 
 import argparse
-import shlex
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from study import cli
 
-if TYPE_CHECKING:
-    from study.store.tables import Tables
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("spec", metavar="SPEC", help="a YAML file")
+    parser.add_argument("spec", metavar="SPEC", help="a YAML file; several share one start and one report")
     parser.add_argument(
-        "overrides", metavar="key=value", nargs="*", default=[], help="such as seeds=3 or train.lr=1e-3"
+        "more",
+        metavar="SPEC|key=value",
+        nargs="*",
+        default=[],
+        help="such as seeds=3 or train.lr=1e-3, for every spec",
     )
     parser.add_argument(
         "--dry-run", action="store_true", help="print the plan and what is cached; train nothing"
     )
-    parser.add_argument("--debug", action="store_true", help="do one run in this process, where pdb works")
-    parser.add_argument("--force", action="store_true", help="train again what is cached")
+    parser.add_argument("--debug", action="store_true", help="do one run on this terminal, where pdb works")
+    cache = parser.add_mutually_exclusive_group()
+    cache.add_argument("--force", action="store_true", help="train again what is cached")
+    cache.add_argument(
+        "--keep-cached",
+        action="store_true",
+        help="keep cached runs through a change of code or libraries; one run is trained again to check",
+    )
     parser.add_argument("--address", help="join this Ray cluster: auto, or host:port (default: RAY_ADDRESS)")
 
 
 def main(args: argparse.Namespace) -> int:
-    if not (args.dry_run or args.debug):
-        return run(args.spec, args.overrides, args.address, args.force)[1]
-    from study.cli.inspection import debug, print_plan
-    from study.planner.plan import load_plan
+    from study.session import invocation, keep_cached
+    from study.session.training import Training
     from study.support.files import files_pinned
 
+    specs = list(dict.fromkeys([args.spec, *filter(_is_spec, args.more)]))
+    overrides = [word for word in args.more if not _is_spec(word)]
     with files_pinned():
-        plan = load_plan(args.spec, args.overrides)
+        sessions = invocation.open_sessions(specs, overrides, cli.console(), force=args.force)
         if args.dry_run:
-            print_plan(plan, cli.console(), args.force)
+            from study.cli.dry_run import print_plan
+
+            for session in sessions:
+                if args.keep_cached:
+                    keep_cached.declare(session)
+                session.look_up()
+                print_plan(session)
             return 0
-        return int(debug(plan, cli.console()).status != "done")
+        if args.debug:
+            from study.session.debug import debug
+
+            return int(not all(map(debug, sessions)))
+        try:
+            tables = invocation.train(sessions, Training(args.address), args.keep_cached)
+        except KeyboardInterrupt as interrupt:
+            again = "run it again without --force" if args.force else "run it again"
+            raise KeyboardInterrupt(f"Finished runs are kept; {again} to resume.") from interrupt
+    return invocation.present(sessions, tables)
 
 
-def run(
-    spec: str | Path | Mapping[str, Any],
-    overrides: Sequence[str] | Mapping[str, Any],
-    address: str | None,
-    force: bool,
-) -> tuple["Tables", int]:
-    """The tables and the exit code."""
-    from study.planner.plan import load_plan
-    from study.session import Session
-    from study.support.files import files_pinned
-
-    console = cli.console()
-    typed = (
-        [f"{key}={value}" for key, value in overrides.items()]
-        if isinstance(overrides, Mapping)
-        else overrides
+def _is_spec(word: str) -> bool:
+    return Path(word).suffix.lower() in (".yaml", ".yml", ".json") and (
+        "=" not in word or Path(word).is_file()
     )
-    command = shlex.join(
-        ["python", "-m", "study.run", "spec.yaml" if isinstance(spec, Mapping) else str(spec), *typed]
-    )
-    with files_pinned():
-        plan = load_plan(spec, overrides)
-        session = Session(plan, console, command, force)
-        tables = session.run(address)
-
-    from study.report import print_gains, write_report
-
-    if session.hopeless:
-        console.print(f"\nStopped early: the first runs all failed alike.\n\n{session.hopeless.error}\n")
-    else:
-        print_gains(tables, console)
-    page = write_report([tables], Path(plan.spec.reports).expanduser())
-    failed = [record for record in session.records if record.status == "failed"]
-    console.print(f"Runs: {session.progress.counts}")
-    if failed:
-        console.print(
-            f"Failed runs are tried again next time. Log: {session.folder.url}/logs/{failed[0].run_id}.log"
-        )
-    console.print(f"Tables: {session.folder.url}\nReport: {page}")
-    scored = tables.runs[tables.runs["status"] == "done"].groupby(["group", "variant"]).ngroups
-    return tables, int(bool(failed) or scored < len(plan.arms))

@@ -50,7 +50,7 @@ def sections() -> dict[str, list[tuple[str, "type[BaseModel]"]]]:
         "data": [("", DataSettings)],
         "encoder": [*encoders, ("transformers", TransformerSettings)],
         "model": [
-            (name + " on spans" * (task == "span"), preset.settings)
+            (f"{name} on spans" if task == "span" else name, preset.settings)
             for task, zoo in BY_TASK.items()
             for name, preset in zoo.items()
         ],
@@ -96,10 +96,11 @@ def _table(section: str, kinds: list[tuple[str, "type[BaseModel]"]]) -> Iterator
             users.setdefault(_row(name, field), {})[user] = None
     everyone = len(dict(kinds))
     yield f"## {section or 'The spec'}\n"
-    yield "| Key | Default | Meaning |" + " For |" * (everyone > 1)
-    yield "|---|---|---|" + "---|" * (everyone > 1)
+    titles = ["Key", "Default", "Meaning", "For"] if everyone > 1 else ["Key", "Default", "Meaning"]
+    yield f"| {' | '.join(titles)} |"
+    yield "|" + "---|" * len(titles)
     for row, names in users.items():
-        cells = [*row, *["all" if len(names) == everyone else ", ".join(names)] * (everyone > 1)]
+        cells = [*row, "all" if len(names) == everyone else ", ".join(names)][: len(titles)]
         yield f"| {' | '.join(cells)} |"
     yield ""
 
@@ -112,5 +113,5 @@ def _row(name: str, field: Mapping[str, Any]) -> tuple[str, ...]:
         else f"`{json.dumps(default).strip(chr(34))}`"
     )
     choices = [choice for option in field.get("anyOf", [field]) for choice in option.get("enum", [])]
-    listed = f" One of {', '.join(f'`{choice}`' for choice in choices)}." * bool(choices)
+    listed = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
     return f"`{name}`", shown, field.get("description", "") + listed

@@ -1,1 +1,1 @@
-"""Placing runs, search and progress: the only code that knows Ray and Optuna."""
+"""Placing and retrying runs on Ray Tune and Ray Train, and the worker. The only code that knows Ray."""

@@ -1,32 +1,29 @@
-"""Starting or joining Ray, and what its nodes can hold."""
+"""Starting or joining Ray."""
 
-import json
 import logging
-import math
 import os
 import secrets
 import shutil
+import signal
 import site
 import socket
 import sys
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest.mock import Mock, patch
 
+from study.engine import ray_private
+from study.engine.placement import LAUNCH_FILE, MOST_SLOTS
 from study.errors import StudyError
-from study.spec.schema import Resources
+from study.support import libraries
 from study.support.files import build_once, cache_folder
 from study.support.gc_pause import uncollected
 from study.support.imports import imported_meanwhile
 from study.trainables.sources import PACKAGE
 
-LAUNCH_FILE = "ray_bootstrap_config.yaml"  # `ray up` leaves its settings on the head, as JSON
-GPU_SHARE = 0.25
-MOST_SLOTS = 1024
-AUTOSCALED_SLOTS = 8
+NODE_SECONDS = 60  # for a node to answer
 # Left alone, a local Ray listens on the machine's routable address and reports its use.
 LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -35,10 +32,6 @@ LOOPBACK = {
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
 }
-# Ray would start one for each core, and none could serve us: they lack our variables.
-NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
-# Ray would lower its workers' priority so far that any other busy program starves them.
-EQUAL_PRIORITY = {"RAY_worker_niceness": "0"}
 FOR_WORKERS = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",
@@ -79,27 +72,13 @@ def without_metadata_probe() -> Iterator[None]:
 
 
 @contextmanager
-def _lean_start() -> Iterator[None]:
-    """Leave out the processes that serve an autoscaler, forward logs and report usage: a second each way."""
-    unused: dict[str, Any] = {f"start_{name}": Mock() for name in ("monitor", "log_monitor", "api_server")}
-    with (
-        environment(NO_SPARE_WORKERS),
-        patch.multiple("ray._private.node.Node", **unused),
-        imported_meanwhile("pandas", "pyarrow.dataset"),  # Tune needs them next
-    ):
-        yield
-
-
-@contextmanager
-def embedded_ray(lean: bool = True, **options: Any) -> Iterator[None]:
+def embedded_ray(spare_workers: bool = False, **options: Any) -> Iterator[None]:
     """A Ray of our own that talks on loopback only, and is gone afterwards."""
     quiet = _quiet({"HOME": str(Path.home())} | options.pop("env_vars", {}))
-    with environment(LOOPBACK | EQUAL_PRIORITY | FOR_DRIVER), ExitStack() as stack:
-        with without_metadata_probe():
-            import ray
-
-            ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before this
-            with _lean_start() if lean else nullcontext():
+    with environment(LOOPBACK | ray_private.EQUAL_PRIORITY | FOR_DRIVER), ExitStack() as stack:
+        with without_metadata_probe(), environment({} if spare_workers else ray_private.NO_SPARE_WORKERS):
+            ray_private.stay_on_loopback()
+            with imported_meanwhile("pandas", "pyarrow.dataset"):  # Tune needs them next
                 session = stack.enter_context(
                     _initialised("start Ray", address="local", include_dashboard=False, **quiet, **options)
                 )
@@ -110,20 +89,41 @@ def embedded_ray(lean: bool = True, **options: Any) -> Iterator[None]:
             shutil.rmtree(session, ignore_errors=True)
 
 
+def is_remote(address: str | None) -> bool:
+    """Whether workers may be on other machines."""
+    return _is_connected() or (address or os.environ.get("RAY_ADDRESS") or "local") != "local"
+
+
 @contextmanager
-def connected(address: str | None, threads: int) -> Iterator[bool]:
-    """Yields whether workers may be on other machines."""
-    variables = {"OMP_NUM_THREADS": str(threads)}
-    address = address or os.environ.get("RAY_ADDRESS") or "local"
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+def connected(address: str | None) -> Iterator[None]:
+    variables = {"OMP_NUM_THREADS": "1"}  # workers only supervise; each run gets its own number
+    if _is_connected():
         with environment(FOR_DRIVER):
-            yield True
-    elif address == "local":
-        with embedded_ray(env_vars=variables):
-            yield False
+            yield
+    elif is_remote(address):
+        with _joined(address or os.environ["RAY_ADDRESS"], variables):
+            yield
     else:
-        with _joined(address, variables):
-            yield True
+        with embedded_ray(env_vars=variables):
+            yield
+
+
+def libraries_of_nodes() -> list[dict[str, str]]:
+    """Their versions on each node that is up and can train."""
+    import ray
+
+    look = ray.remote(num_cpus=0)(lambda: libraries.installed())
+    training = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    asked = [look.options(label_selector={"ray.io/node-id": node}).remote() for node in training]
+    found = []
+    for answer in ray.wait(asked, num_returns=len(asked), timeout=NODE_SECONDS)[0]:
+        with suppress(ray.exceptions.RayError):  # such a node will not train either
+            found.append(ray.get(answer))
+    return found
+
+
+def _is_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
 @contextmanager
@@ -154,75 +154,23 @@ def _initialised(purpose: str, **options: Any) -> Iterator[str]:
     """Yields the folder of Ray's own logs."""
     import ray
 
-    # log_to_driver=False still prints a paragraph for every worker that dies. The run's record has it.
-    ray._private.worker._worker_logs_enabled = False
-    try:
+    on_termination = signal.getsignal(signal.SIGTERM)
+    with ray_private.quiet_about_dead_workers():
         try:
-            context = ray.init(**options)
-        except Exception as error:
-            raise StudyError(f"cannot {purpose}: {str(error).strip().partition(os.linesep)[0]}") from error
-        yield context.address_info["session_dir"]
-    finally:
-        with uncollected():  # Ray ends the process if another thread frees one of its handles meanwhile
-            ray.shutdown()
-        ray._private.worker._worker_logs_enabled = True
+            try:
+                context = ray.init(**options)
+            except Exception as error:
+                raise StudyError(
+                    f"cannot {purpose}: {str(error).strip().partition(os.linesep)[0]}"
+                ) from error
+            if threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, on_termination)  # Ray has put its own handler there
+            yield context.address_info["session_dir"]
+        finally:
+            with uncollected():  # Ray ends the process if another thread frees one of its handles meanwhile
+                ray.shutdown()
 
 
 def _quiet(variables: dict[str, str], **runtime: Any) -> dict[str, Any]:
     runtime_env = {"env_vars": FOR_WORKERS | variables, **runtime}
     return {"runtime_env": runtime_env, "log_to_driver": False, "logging_level": logging.CRITICAL}
-
-
-@dataclass(frozen=True)
-class Placement:
-    cpu: float
-    gpu: float
-    workers: int
-    slots: int  # runs that fit at once, on the nodes there are or that an autoscaler may add
-
-    @property
-    def in_trainer(self) -> bool:
-        return self.workers > 1 or self.gpu >= 1
-
-
-def place(wanted: Resources, nodes: list[dict[str, float]]) -> Placement:
-    has_gpu = any(node.get("GPU") for node in nodes)
-    gpu = wanted.gpu if wanted.gpu is not None else (1 if wanted.workers > 1 else GPU_SHARE) * has_gpu
-
-    def holds(node: dict[str, float]) -> float:
-        gpus = node.get("GPU", 0)
-        by_gpu = math.inf if not gpu else gpus * int(1 / gpu + 1e-9) if gpu < 1 else gpus // gpu
-        return min(int(node.get("CPU", 0) / wanted.cpu + 1e-9), by_gpu)
-
-    slots = int(sum(map(holds, nodes))) // wanted.workers
-    if wanted.autoscale:
-        slots = wanted.parallel or max(slots, AUTOSCALED_SLOTS)
-    if not slots:
-        shapes = [f"{node.get('CPU', 0):g} CPU and {node.get('GPU', 0):g} GPU" for node in nodes]
-        available = ", ".join(f"{shapes.count(shape)} × ({shape})" for shape in dict.fromkeys(shapes))
-        raise StudyError(
-            f"resources: asked {wanted.workers} × ({wanted.cpu:g} CPU and {gpu:g} GPU) for each run / "
-            f"available {available}; lower `resources`, or set resources.autoscale=true if nodes will be added"
-        )
-    return Placement(wanted.cpu, gpu, wanted.workers, min(slots, wanted.parallel or slots, MOST_SLOTS))
-
-
-def nodes(is_remote: bool) -> list[dict[str, float]]:
-    """The resources of each node: those that `ray up`'s autoscaler may start, or else those that are up."""
-    import ray
-
-    launched = Path.home() / LAUNCH_FILE
-    if is_remote and launched.exists() and (possible := autoscaled_nodes(json.loads(launched.read_text()))):
-        return possible
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
-
-
-def autoscaled_nodes(config: Mapping[str, Any]) -> list[dict[str, float]]:
-    """Empty where the file leaves a node's resources to be detected, as with a list of one's own machines."""
-    kinds = config.get("available_node_types", {})
-    if not all(kind.get("resources") for kind in kinds.values()):
-        return []
-    counts = {
-        name: kind.get("max_workers", 0) + (name == config["head_node_type"]) for name, kind in kinds.items()
-    }
-    return [kinds[name]["resources"] for name, count in counts.items() for _ in range(min(count, MOST_SLOTS))]

@@ -1,12 +1,14 @@
-"""What the driver sends to a worker, and what comes back."""
+"""What the driver sends to a worker."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from study.protocol import Mode, Settings
-from study.store.records import Record
+
+if TYPE_CHECKING:
+    from study.trainables.runs import Run
 
 
 @dataclass(frozen=True)
@@ -19,16 +21,38 @@ class Task:
     run_ids: Mapping[int, str]  # by seed
     prepared: Mapping[str, Path] = field(default_factory=dict)
     checkpoints: Mapping[str, bytes] = field(default_factory=dict)  # by run id
+    named: Sequence[Path] = ()  # the files and folders that its settings name
     final: bool = True
-    bars: Mapping[int, float] = field(default_factory=dict)
     timeout: float | None = None
+
+    @classmethod
+    def of(
+        cls,
+        runs: Sequence["Run"],
+        prepared: Mapping[str, Path],
+        checkpoints: Mapping[str, bytes] | None = None,
+    ) -> "Task":
+        configuration = runs[0].configuration
+        return cls(
+            settings=configuration.settings,
+            metric=configuration.metric.name,
+            mode=configuration.metric.mode,
+            run_ids={run.seed: run.id for run in runs},
+            prepared=prepared,
+            checkpoints=checkpoints or {},
+            named=configuration.named,
+            final=not runs[0].search,
+            timeout=runs[0].timeout,
+        )
 
 
 @dataclass
 class Job:
-    """One Tune trial: tasks that a worker does in turn."""
+    """One Tune trial. It has several tasks only where runs are very short."""
 
+    study: int  # which of the invocation's studies, and so which workspace
     tasks: Sequence[Task]
+    config: dict[str, Any]  # what Tune's callbacks see
     in_trainer: bool = False
     shipments: Mapping[Path, Any] = field(default_factory=dict)  # how other nodes get the prepared files
 
@@ -38,27 +62,3 @@ class Job:
 
     def __repr__(self) -> str:
         return "job"
-
-
-@dataclass(frozen=True)
-class Advanced:
-    run_id: str
-    epoch: int
-    value: float
-
-
-@dataclass(frozen=True)
-class Checkpointed:
-    run_id: str
-    content: bytes
-
-
-@dataclass(frozen=True)
-class Finished:
-    record: Record
-    artifacts: bytes = b""
-    ends_job: bool = False  # the worker is about to go, through no fault of the job's other runs
-
-
-Event = Advanced | Checkpointed | Finished
-Emit = Callable[[Event], None]

@@ -1,78 +1,111 @@
 """One live display on a terminal; plain lines anywhere else."""
 
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, Self
+from typing import Protocol
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from study.engine.ledger import Ledger
 from study.store.records import Record
-from study.trainables.program import Run
+from study.trainables.runs import Run
 
 LINE_SECONDS = 5  # the least time between plain lines
+EPOCH_LINE_SECONDS = 20
 MOST_LISTED = 8
 
 
+class Counted(Protocol):
+    @property
+    def total(self) -> int: ...
+    @property
+    def settled(self) -> int: ...
+
+
 class Progress:
-    def __init__(self, ledger: Ledger, console: Console) -> None:
-        self.ledger, self.console = ledger, console
+    """Of one study. `prefix` names it where there are several."""
+
+    def __init__(self, runs: Counted, console: Console, prefix: str = "") -> None:
+        self.runs, self.console, self.prefix = runs, console, prefix
         self.done = self.failed = 0
-        self.slots = 1
-        self._seconds, self._printed, self._complaints = 0.0, time.monotonic(), 0
-        self._training: dict[str, str] = {}
-        self._live = Live(get_renderable=self._display, console=console, refresh_per_second=2, transient=True)
+        self._began = self._printed = time.monotonic()
+        self._complaints = 0
+        self._training: dict[str, tuple[Run, int, float]] = {}
+        self._shown = 0, 0, ""  # the display's thread must not look at a planner that is being changed
 
-    def __enter__(self) -> Self:
-        if self.console.is_terminal:
-            self._live.start()
-        return self
+    @property
+    def cached(self) -> int:
+        return max(0, self.runs.settled - self.done - self.failed)
 
-    def __exit__(self, *_: Any) -> None:
-        self._live.stop()
+    @property
+    def counts(self) -> str:
+        return f"{self.done} done, {self.cached} cached, {self.failed} failed, of {self.runs.total}"
 
     def advance(self, run: Run, epoch: int, value: float) -> None:
-        self._training[run.id] = (
-            f"{run.label}: epoch {epoch}, dev {run.configuration.metric.name} {value:.4g}"
-        )
-        self._print_line(self._training[run.id])
+        self._training[run.id] = run, epoch, value
+        if self._is_line_due(EPOCH_LINE_SECONDS):
+            self.console.print(Text(f"{self._summary()} ({_doing(run, epoch, value)})"))
 
     def finish(self, run: Run, record: Record) -> None:
         self._training.pop(run.id, None)
         if record.status in ("failed", "diverged"):
             self._complaints += 1
             if self._complaints <= MOST_LISTED:
-                self.console.print(Text(f"{run.label} {record.status}: {record.last_error_line}", "yellow"))
-        if not run.is_reference:
-            self.failed += record.status == "failed"
-            self.done += record.status != "failed"
-            self._seconds += record.seconds
-            self._print_line()
+                line = f"{self.prefix}{run.label} {record.status}: {record.last_error_line}"
+                self.console.print(Text(line, "yellow"))
+        if run.is_reference:
+            return
+        if not self.done + self.failed:
+            self._began = time.monotonic() - record.seconds
+        if record.status == "failed":
+            self.failed += 1
+        else:
+            self.done += 1
+        if self.console.is_terminal:
+            self.update_display()
+        elif self._is_line_due(LINE_SECONDS):
+            self.console.print(Text(self._summary()))
 
-    @property
-    def counts(self) -> str:
-        return f"{self.done} done, {self.ledger.cached} cached, {self.failed} failed, of {self.ledger.total}"
+    def update_display(self) -> None:
+        self._shown = self.runs.total, self.runs.settled, self._summary()
+
+    def display(self) -> RenderableType:
+        total, settled, summary = self._shown
+        training = [Text(f"  {_doing(*each)}", "dim") for each in list(self._training.values())[:MOST_LISTED]]
+        return Group(ProgressBar(total, settled, width=60), Text(f"\n{summary}"), *training)
 
     def _summary(self) -> str:
-        trained = self.done + self.failed
-        left = self.ledger.total - self.ledger.cached - trained
+        trained, left = self.done + self.failed, self.runs.total - self.runs.settled
         if not trained or left <= 0:
-            return self.counts
-        return f"{self.counts}; about {timedelta(seconds=round(self._seconds / trained * -(-left // self.slots)))} left"
+            return self.prefix + self.counts
+        seconds = (time.monotonic() - self._began) / (trained + len(self._training) / 2) * left
+        return f"{self.prefix}{self.counts}; about {timedelta(seconds=round(seconds))} left"
 
-    def _print_line(self, detail: str = "") -> None:
-        if not self.console.is_terminal and time.monotonic() - self._printed > LINE_SECONDS * (
-            4 if detail else 1
-        ):
-            self._printed = time.monotonic()
-            self.console.print(Text(self._summary() + f" ({detail})" * bool(detail)))
+    def _is_line_due(self, seconds: float) -> bool:
+        if self.console.is_terminal or time.monotonic() - self._printed < seconds:
+            return False
+        self._printed = time.monotonic()
+        return True
 
-    def _display(self) -> RenderableType:
-        settled = self.done + self.failed + self.ledger.cached
-        training = [Text(f"  {line}", "dim") for line in list(self._training.values())[:MOST_LISTED]]
-        return Group(
-            ProgressBar(self.ledger.total, settled, width=60), Text(f"\n{self._summary()}"), *training
-        )
+
+@contextmanager
+def displayed(studies: Sequence[Progress], console: Console) -> Iterator[None]:
+    if not console.is_terminal:
+        yield
+        return
+    for study in studies:
+        study.update_display()
+
+    def display() -> RenderableType:
+        return Group(*(study.display() for study in studies))
+
+    with Live(get_renderable=display, console=console, refresh_per_second=2, transient=True):
+        yield
+
+
+def _doing(run: Run, epoch: int, value: float) -> str:
+    return f"{run.label}: epoch {epoch}, dev {run.configuration.metric.name} {value:.4g}"

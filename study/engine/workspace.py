@@ -1,121 +1,88 @@
-"""Gives a worker the study's code and files: in place on the driver's machine, else copied once per node."""
+"""What a node needs in order to train one study's runs, as plain data."""
 
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Protocol
 
-from study.protocol import Entry, Settings, Trainable
-from study.support.files import build_once, cache_folder, content_digest, digest, files_under
-from study.trainables import loading
-from study.trainables import sources as code_sources
-from study.trainables.function import trainable_of
-from study.trainables.program import Program
+from study.protocol import Trainable
+from study.trainables.command import Command
+from study.trainables.function import Function
+from study.trainables.snapshot import Snapshot
 
-CHUNK_BYTES = 32 << 20
+if TYPE_CHECKING:
+    from study.trainables.program import Program
+    from study.trainables.runs import Configuration
+
+
+class Parcel(Protocol):
+    """A file or folder of the driver's, on its way to a node with another disk."""
+
+    def receive(self) -> Path: ...
 
 
 @dataclass(frozen=True)
-class Shipment:
-    """Files in Ray's object store, by their absolute path on the driver."""
+class Workspace:
+    """Its paths are the driver's."""
 
-    key: str
-    chunks: Mapping[str, Sequence[Any]]
+    trainable: Trainable | str  # or the entry of one, which only a run's process may import
+    folder: Path  # where runs start
+    snapshot: Snapshot | None  # none for the zoo, which needs no working folder
+    trees: Sequence[Path]  # the project's folders
+    import_path: Sequence[str]
+    inputs: Mapping[str, Path]
+    libraries: Sequence[str]  # imported once for each node
+    preload: Sequence[str]  # the user's modules, likewise
+    scratch: Path  # for runs in progress
+    threads: int
+    checkpoint_seconds: float
+    environment: Mapping[str, str]  # on other machines, only what is added to their own
+    is_remote: bool = False
+    uses_gpu: bool = False
+    parcels: Mapping[Path, Parcel] = field(default_factory=dict)  # the snapshot's store, and declared links
 
     @classmethod
     def of(
-        cls, key: str, paths: Sequence[Path], sources: Mapping[str, bytes], put: Callable[[bytes], Any]
-    ) -> "Shipment":
-        chunks = {name: [put(source)] for name, source in sources.items()}
-        for file in (file for path in paths for file in files_under(path) if str(file) not in sources):
-            with file.open("rb") as stream:
-                chunks[str(file)] = list(map(put, iter(lambda: stream.read(CHUNK_BYTES), b"")))
-        return cls(key, chunks)
+        cls,
+        program: "Program",
+        configurations: Sequence["Configuration"],
+        scratch: Path,
+        threads: int,
+        checkpoint_seconds: float,
+        is_remote: bool = False,
+    ) -> "Workspace":
+        project, is_ours = program.project, isinstance(program.trainable, Function | Command)
+        import_path = [*program.roots, *(Path(folder).resolve() for folder in sys.path)]
+        if is_remote:
+            import_path = [
+                folder
+                for folder in import_path
+                if project.snapshot and str(folder) in project.snapshot.folders
+            ]
+        named = {name: os.environ[name] for name in program.variables if name in os.environ}
+        return cls(
+            trainable=program.trainable if is_ours else str(program.entry),
+            folder=project.folder,
+            snapshot=project.snapshot,
+            trees=project.trees,
+            import_path=list(dict.fromkeys(map(str, import_path))),
+            inputs=program.inputs,
+            libraries=program.libraries(configurations),
+            preload=[Path(name).stem if name.endswith(".py") else name for name in program.preload],
+            scratch=scratch,
+            threads=threads,
+            checkpoint_seconds=checkpoint_seconds,
+            environment=named if is_remote else dict(os.environ),
+            is_remote=is_remote,
+        )
 
-    def receive(self) -> Path:
-        """The folder on this node that stands for the driver's root."""
-        import ray
+    def variables(self) -> dict[str, str]:
+        """The environment of a run on this node."""
+        ours = {"OMP_NUM_THREADS": str(self.threads), "PYTHONUNBUFFERED": "1"}
+        defaults = {"PYTHONHASHSEED": "0", "GIT_OPTIONAL_LOCKS": "0"}  # a look at git must not write to .git
+        return {**defaults, **(os.environ if self.is_remote else {}), **self.environment, **ours}
 
-        def write(draft: Path) -> None:
-            for name, chunks in self.chunks.items():
-                file = _below(draft, name)
-                file.parent.mkdir(parents=True, exist_ok=True)
-                with file.open("wb") as stream:
-                    stream.writelines(map(ray.get, chunks))
-
-        return build_once(cache_folder() / "shipped" / self.key, write)
-
-
-@dataclass
-class Workspace:
-    entry: str
-    is_function: bool
-    sources: Mapping[str, bytes]
-    roots: Sequence[Path]
-    inputs: Mapping[str, Path]
-    scratch: Path  # for runs in progress; the driver removes its own, whatever became of the workers
-    folder: Path = field(default_factory=Path.cwd)
-    shipment: Shipment | None = None
-    checkpoint_seconds: float = 0
-    uses_gpu: bool = False
-    _root: Path = Path("/")
-
-    @classmethod
-    def of(cls, program: Program, put: Callable[[bytes], Any] | None = None, **options: Any) -> "Workspace":
-        """With `put`, workers are taken to share no disk with the driver."""
-        found = program.code.values()
-        sources = {name: source for each in found for name, source in each.sources.items()}
-        roots = list(dict.fromkeys(root for each in found for root in each.roots))
-        workspace = cls(program.entry, program.is_function, sources, roots, program.inputs, **options)
-        if put:  # Ray itself ships this package
-            workspace.sources = {}
-            own = {
-                name: source
-                for name, source in sources.items()
-                if not Path(name).is_relative_to(code_sources.PACKAGE)
-            }
-            paths = list(program.inputs.values())
-            key = digest(
-                [
-                    {name: source.hex() for name, source in own.items()},
-                    {str(p): content_digest(p) for p in paths},
-                ]
-            )
-            workspace.shipment = Shipment.of(key, paths, own, put)
-        return workspace
-
-    def enter(self) -> Trainable:
-        """Make this process look like the driver's: the same working folder, imports and relative paths."""
-        self._root = self.shipment.receive() if self.shipment else self._root
-        self.local(self.folder).mkdir(parents=True, exist_ok=True)
-        os.chdir(self.local(self.folder))
-        sys.path[:0] = [
-            root for root in map(str, map(self.local, self.roots)) if root not in sys.path[: len(self.roots)]
-        ]
-        sys.argv = sys.argv[:1]
-        loading.pin(self.sources)
-        loading.watch_execution()
-        return trainable_of(self._local_entry(self.entry), self.is_function)
-
-    def local(self, path: Path | str) -> Path:
-        return _below(self._root, path)
-
-    def local_settings(self, settings: Settings) -> Settings:
-        return {key: self._local_entry(v) if isinstance(v, Entry) else v for key, v in settings.items()}
-
-    def local_inputs(
-        self, prepared: Mapping[str, Path], shipments: Mapping[Path, Shipment]
-    ) -> dict[str, Path]:
-        received = {
-            name: _below(shipments[p].receive(), p) if shipments else p for name, p in prepared.items()
-        }
-        return {name: self.local(path) for name, path in self.inputs.items()} | received
-
-    def _local_entry(self, entry: str) -> Entry:
-        return Entry(self.local(entry) if entry.startswith("/") else entry)
-
-
-def _below(root: Path, path: Path | str) -> Path:
-    return root / Path(path).relative_to("/")
+    def here(self, path: Path) -> Path:
+        return self.parcels[path].receive() if path in self.parcels else path

@@ -1,8 +1,6 @@
 """Mistakes that no single setting shows: keys in the wrong place, and overrides that nothing would see."""
 
-import ast
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from itertools import product
 from typing import TYPE_CHECKING
@@ -23,7 +21,7 @@ def check_keys(
 ) -> None:
     spec = document.spec
     searched = Layer(dict(spec.search.space if spec.search else {}), origin=document.source("search").origin)
-    sections = ["params"] if spec.trainable else [section for section in SECTIONS if section != "params"]
+    sections = ["params"] if spec.is_own_code else [section for section in SECTIONS if section != "params"]
     for layer in [*document.layers, *groups, *variants, searched]:
         for key in layer.values:
             section = key.partition(".")[0]
@@ -31,9 +29,9 @@ def check_keys(
                 continue
             if section in SECTIONS:
                 fix = (
-                    "a `trainable:` takes only `params`"
-                    if spec.trainable
-                    else "needs a `trainable:` to take them"
+                    "a `trainable:` or `command:` takes only `params`"
+                    if spec.is_own_code
+                    else "needs a `trainable:` or `command:` to take them"
                 )
             else:
                 fix = (
@@ -61,8 +59,7 @@ def _check_known(document: Document, changes: Sequence[Layer], program: Program)
     ]
     if not (declared and undeclared):
         return
-    sources = program.code[program.entry].sources.values()
-    named = {name for source in sources for name in _readable(ast.parse(source))}
+    named = program.parameter_names()
     for layer, key in undeclared:
         is_swept = key in document.spec.sweep and not get_close_matches(key, declared, cutoff=0.9)
         if not is_swept and key.rpartition(".")[2] not in named:
@@ -70,21 +67,6 @@ def _check_known(document: Document, changes: Sequence[Layer], program: Program)
                 f"{layer.origin}: {key}: is neither under `params` nor named in the code; "
                 f"{suggest(key, declared)} (or give it a default under `params`)"
             )
-
-
-def _readable(tree: ast.AST) -> Iterator[str]:
-    """The names by which code could take a parameter. A local variable is none of them."""
-    for node in ast.walk(tree):
-        match node:
-            case ast.Constant(str(text)):
-                yield from re.findall(r"[\w-]+", text)
-            case ast.Attribute(attr=name) | ast.arg(arg=name) | ast.keyword(arg=str(name)):
-                yield name
-            case ast.ClassDef(body=body):
-                fields = (line for line in body if isinstance(line, ast.Assign | ast.AnnAssign))
-                yield from (
-                    each.id for line in fields for each in ast.walk(line) if isinstance(each, ast.Name)
-                )
 
 
 def check_overrides_matter(document: Document, arms: Sequence["Arm"]) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -18,7 +18,10 @@ from study.spec.dotted import flatten
 from study.spec.reader import Document, blame, read, settings_of
 from study.spec.schema import MAX_RUNS, Metric, Spec
 from study.spec.space import Space
-from study.trainables.program import Configuration, Program, Run
+from study.trainables.command import Command
+from study.trainables.program import Program
+from study.trainables.project import Project
+from study.trainables.runs import Configuration, Run
 from study.trainables.sources import BUILT_IN
 
 TIMEOUT = "train.timeout"  # like placement, it is no part of a run's id
@@ -55,7 +58,7 @@ class Arm:
         return self.program.configure(self.resolve(tuned), self.metric)
 
     def run(self, configuration: Configuration, seed: int) -> Run:
-        return Run(configuration, seed, f"{self.label}, seed {seed}", self.timeout)
+        return Run(configuration, seed, self.label, f"{self.label}, seed {seed}", self.timeout)
 
 
 @dataclass(frozen=True)
@@ -78,8 +81,14 @@ class Plan:
 def load_plan(
     spec: str | Path | Mapping[str, Any], overrides: Sequence[str] | Mapping[str, Any] = ()
 ) -> Plan:
-    document = read(spec, overrides)
-    program = _program(document)
+    return make_plan(read(spec, overrides))
+
+
+def make_plan(
+    document: Document, function: Callable[..., Any] | None = None, defaults: Mapping[str, str] | None = None
+) -> Plan:
+    """`function` trains in place of the spec's `trainable`. For `defaults`, see `Program`."""
+    program = _program(document, function, defaults)
     groups, variants = _labelled(document, "across", "group") or {"": Layer({})}, _variants(document)
     check_keys(document, groups.values(), variants.values(), program)
     arms, settings = [], []
@@ -102,14 +111,34 @@ def load_plan(
     return Plan(document, program, by_group, untuned, references)
 
 
-def _program(document: Document) -> Program:
-    spec, source = document.spec, document.source("trainable")
+def _program(
+    document: Document, function: Callable[..., Any] | None, defaults: Mapping[str, str] | None
+) -> Program:
+    spec = document.spec
+    source = document.source("command" if spec.command else "trainable")
     inputs = {
         name: Location.of(path, document.source(f"inputs.{name}").folder)
         for name, path in spec.inputs.items()
     }
+    preload = [
+        Location.of(name, document.source("preload").folder) if name.endswith(".py") else name
+        for name in spec.preload
+    ]
+    workdir = source.folder.resolve() if spec.command else Path.cwd()
+    if spec.workdir:
+        workdir = Path(Location.of(spec.workdir, document.source("workdir").folder))
+    outputs = [
+        Path(place).expanduser().resolve() for place in (spec.storage, spec.reports) if "://" not in place
+    ]
     try:
-        return Program(Entry.of(spec.trainable, source.folder) if spec.trainable else Entry(BUILT_IN), inputs)
+        if not workdir.is_dir():
+            raise StudyError(f"workdir: {workdir} is not a folder")
+        target = (
+            Command.of(spec)
+            if spec.command
+            else function or Entry.of(spec.trainable or BUILT_IN, source.folder)
+        )
+        return Program(target, Project(workdir, outputs), inputs, preload, defaults)
     except StudyError as error:
         raise StudyError(f"{source.origin}: {error}") from None
 
@@ -210,6 +239,7 @@ def _references(baseline: Arm, configuration: Configuration) -> dict[str, Run]:
         label: Run(
             program.configure(settings, _reference_metric(program, settings, configuration)),
             0,
+            label,
             label,
             is_reference=True,
         )

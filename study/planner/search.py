@@ -6,6 +6,7 @@ import random
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,15 +14,16 @@ import numpy as np
 
 from study.errors import SettingError
 from study.planner.plan import Arm
+from study.planner.results import Results
 from study.planner.sampler import Sampler, Trial
 from study.planner.spaces import MAX_GRID
 from study.protocol import Settings
 from study.spec.dotted import flatten, overlaps
 from study.spec.schema import SEARCH_SEED, Search
 from study.spec.space import Range, as_written, grid, range_of
-from study.store.records import Record
+from study.store.records import Curve, JournalEntry, Record, curve_of
 from study.support.files import digest
-from study.trainables.program import Configuration, Run
+from study.trainables.runs import Configuration, Run
 
 DEFAULT_TRIALS = 20
 RANDOM_TRIALS = 10  # before TPE has anything to learn from
@@ -29,32 +31,59 @@ REPEATS_BEFORE_RANDOM = 10
 REPEATS_BEFORE_GIVING_UP = 500
 
 
-class Tuner:
-    def __init__(self, arm: Arm, untuned: Configuration, options: Search) -> None:
-        self.arm, self.untuned, self.options = arm, untuned, options
+@dataclass(frozen=True)
+class SettledTrial:
+    point: Settings
+    asked: float
+    finished: float
+    record: Record
+    curve: Curve
+
+
+@dataclass(frozen=True)
+class RunningTrial:
+    point: Settings
+    asked: float
+    proposal: Trial
+    thresholds: Mapping[int, float]  # by epoch: the best score so far that it needs in order to go on
+
+
+class ArmSearch:
+    def __init__(self, arm: Arm, untuned: Configuration, options: Search, results: Results) -> None:
+        self.arm, self.untuned, self.options, self.results = arm, untuned, options, results
         self.metric, self.sign = untuned.metric.name, 1 if untuned.metric.mode == "max" else -1
         space = repr(sorted((key, as_written(dimension)) for key, dimension in arm.space.items()))
         self.key = digest([untuned.id, space, options.sampler, options.pruner, options.grace, options.seed])
         whole = len(self._grid or []) if options.sampler == "grid" else DEFAULT_TRIALS
         self.budget = options.trials or whole
-        self.journal: dict[str, Record] = {}
-        self.running: dict[str, tuple[Settings, float, Trial]] = {}
+        self.journal: dict[str, SettledTrial] = {}  # by run
+        self.running: dict[str, RunningTrial] = {}
         self._sampler = Sampler(arm.space, options.seed)
+        self._seen: set[str] = set()  # the records of the stored journal, valid or not
         self._retries: deque[Settings] = deque()
-        self._untold: list[Record] = []
+        self._untold: deque[SettledTrial] = deque()
         self._exhausted = False
 
-    def resume(self, journal: Mapping[str, Record]) -> None:
-        """Take in stored trials. Failed ones are tried again."""
-        self._retries.extend(self._restored(r.point) for r in journal.values() if r.status == "failed")
-        self.merge(journal)
+    def resume(self) -> None:
+        """Take in the stored trials. Failed ones are tried again."""
+        self._retries.extend(self.refresh())
+        if self.missing and self.journal and self._grid:  # so that a used-up space needs no asking
+            self._exhausted = not any(map(self._new_run, self._grid))
 
-    def merge(self, journal: Mapping[str, Record]) -> None:
-        for record in sorted(journal.values(), key=lambda record: record.finished):
-            if record.status != "failed" and not self._knows(record.run_id):
-                record.point = self._restored(record.point)
-                self.journal[record.run_id] = record
-                self._untold.append(record)
+    def refresh(self) -> list[Settings]:
+        """Take in what is new in the journal, as from another study. Returns the points that failed."""
+        entries = sorted(self.results.journal(self.key, self._seen), key=lambda entry: entry.finished)
+        self._seen.update(entry.record for entry in entries)
+        points = {entry.record: self._restored(entry.point) for entry in entries}
+        runs = {record: run for record, point in points.items() if (run := self._new_run(point))}
+        records, failed = self.results.recall(runs), []
+        for entry in entries:
+            record, point = records.get(entry.record), points[entry.record]
+            if record and record.status == "failed":
+                failed.append(point)
+            elif record and not self._knows(record.run):
+                self._untold.append(self._settle(point, entry.asked, entry.finished, record))
+        return failed
 
     @property
     def missing(self) -> int:
@@ -62,57 +91,72 @@ class Tuner:
         return 0 if self._exhausted else max(0, self.budget - len(self.journal) - len(self.running))
 
     @property
+    def settled(self) -> int:
+        return min(len(self.journal), self.budget)
+
+    @property
+    def planned(self) -> int:
+        return self.settled + len(self.running) + self.missing
+
+    @property
     def is_over(self) -> bool:
         return not self.missing and not self.running
 
     @property
-    def trials(self) -> list[Record]:
+    def trials(self) -> list[SettledTrial]:
         """The first to finish within the budget, in the order in which they were asked for."""
         own = self._own_point
-        first = sorted(self.journal.values(), key=lambda record: (record.point != own, record.finished))
-        return sorted(first[: self.budget], key=lambda record: (record.point != own, record.asked))
+        first = sorted(self.journal.values(), key=lambda trial: (trial.point != own, trial.finished))
+        return sorted(first[: self.budget], key=lambda trial: (trial.point != own, trial.asked))
 
     @property
-    def winner(self) -> Record | None:
-        complete = [record for record in self.trials if record.status == "done"]
-        return max(complete, key=lambda record: self.sign * self.value(record), default=None)
-
-    def value(self, record: Record) -> float:
-        if record.status not in ("done", "pruned") or not record.best_epoch:
-            return math.nan
-        return record.epochs[record.best_epoch - 1][f"dev_{self.metric}"]
+    def winner(self) -> SettledTrial | None:
+        complete = [trial for trial in self.trials if trial.record.status == "done"]
+        return max(complete, key=self._score, default=None)
 
     def ask(self) -> Run | None:
-        """A configuration that has not trained, or None once the space is used up."""
+        """A configuration that this search has not tried, or None once the space is used up."""
         while self._untold:
-            record = self._untold.pop(0)
-            self._teach(self._sampler.adopt(record.point), record)
-        for point, trial in self._candidates():
+            trial = self._untold.popleft()
+            self._teach(self._sampler.adopt(trial.point), trial)
+        for point, proposal in self._candidates():
             if run := self._new_run(point):
-                self.running[run.id] = (point, time.time(), trial or self._sampler.adopt(point))
+                proposal = proposal or self._sampler.adopt(point)
+                self.running[run.id] = RunningTrial(point, time.time(), proposal, self._thresholds())
                 return run
-            if trial:
-                self._sampler.withdraw(trial)
+            if proposal:
+                self._sampler.withdraw(proposal)
         self._exhausted = True
         return None
 
-    def notice_exhaustion(self) -> None:
-        """So that a finished search over a small space is known to be finished without asking."""
-        if self.missing and self.journal and self._grid:
-            self._exhausted = not any(map(self._new_run, self._grid))
+    def should_stop(self, run: Run, curve: Curve) -> bool:
+        threshold = self.running[run.id].thresholds.get(len(curve))
+        return threshold is not None and max(self.sign * value for _, value in curve) < threshold
 
     def tell(self, record: Record) -> None:
-        record.point, record.asked, trial = self.running.pop(record.run_id)
-        record.finished = time.time()
-        self.journal[record.run_id] = record
-        self._teach(trial, record)
+        running = self.running.pop(record.run)
+        trial = self._settle(running.point, running.asked, time.time(), record)
+        self._seen.add(record.id)
+        entry = JournalEntry(record=record.id, point=trial.point, asked=trial.asked, finished=trial.finished)
+        self.results.add_to_journal(self.key, entry)
+        self._teach(running.proposal, trial)
 
     def importance(self) -> dict[str, float]:
-        scored = [(record.point, self.sign * self.value(record)) for record in self.trials]
+        scored = [(trial.point, self._score(trial)) for trial in self.trials]
         return self._sampler.importance([pair for pair in scored if not math.isnan(pair[1])])
 
-    def _teach(self, trial: Trial, record: Record) -> None:
-        self._sampler.tell(trial, self.sign * self.value(record), len(record.epochs), record.status == "done")
+    def _settle(self, point: Settings, asked: float, finished: float, record: Record) -> SettledTrial:
+        self.journal[record.run] = SettledTrial(
+            point, asked, finished, record, curve_of(record.epochs, self.metric)
+        )
+        return self.journal[record.run]
+
+    def _score(self, trial: SettledTrial) -> float:
+        """Higher is better."""
+        return self.sign * trial.record.scores.get("dev", {}).get(self.metric, math.nan)
+
+    def _teach(self, proposal: Trial, trial: SettledTrial) -> None:
+        self._sampler.tell(proposal, self._score(trial), len(trial.curve), trial.record.status == "done")
 
     def _knows(self, run_id: str) -> bool:
         return run_id in self.journal or run_id in self.running
@@ -136,27 +180,23 @@ class Tuner:
         except SettingError:  # values that are each allowed, but not together
             return None
         label = f"{self.arm.label}, trial {len(self.journal) + len(self.running)}"
-        run = Run(configuration, SEARCH_SEED, label, self.arm.timeout, search=self.key)
-        if self._knows(run.id):
-            return None
-        return Run(configuration, SEARCH_SEED, label, self.arm.timeout, search=self.key, bars=self._bars())
+        run = Run(configuration, SEARCH_SEED, self.arm.label, label, self.arm.timeout, search=self.key)
+        return None if self._knows(run.id) else run
 
-    def _bars(self) -> dict[int, float]:
-        """The pruning rule, as numbers that travel with a trial: it can then stop itself, wherever it trains."""
+    def _thresholds(self) -> dict[int, float]:
         if self.options.pruner == "none":
             return {}
-        is_asha, bars = self.options.pruner == "asha", {}
-        peers = [r for r in self.journal.values() if r.status == "done" or (is_asha and r.status == "pruned")]
-        curves = [
-            np.maximum.accumulate([self.sign * e[f"dev_{self.metric}"] for e in r.epochs]) for r in peers
-        ]
+        is_asha, thresholds = self.options.pruner == "asha", {}
+        counted = ("done", "pruned") if is_asha else ("done",)
+        peers = [trial for trial in self.journal.values() if trial.record.status in counted]
+        curves = [np.maximum.accumulate([self.sign * value for _, value in peer.curve]) for peer in peers]
         epoch = self.options.grace
         while epoch < max(map(len, curves), default=0):
             reached = [curve[epoch - 1] for curve in curves if len(curve) >= epoch]
             if len(reached) >= 3:
-                bars[epoch] = self.sign * float(np.quantile(reached, 2 / 3 if is_asha else 1 / 2))
+                thresholds[epoch] = float(np.quantile(reached, 2 / 3 if is_asha else 1 / 2))
             epoch = epoch * 3 if is_asha else epoch + 1
-        return bars
+        return thresholds
 
     def _restored(self, stored: Settings) -> Settings:
         """The journal is JSON, in which a choice such as {0: 1.5} has text for keys."""

@@ -9,8 +9,10 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from study.planner.plan import TIMEOUT, Arm, Plan
+from study.planner.planner import Planner
 from study.protocol import Entry, Location, Settings
 from study.spec.dotted import nest
+from study.support.masking import masked
 
 
 def relative(settings: Settings, folder: Path | None) -> Settings:
@@ -33,6 +35,19 @@ def overrides(plan: Plan, arm: Arm, level: int = -1) -> Settings:
     }
 
 
+def written_specs(planner: Planner, folder: Path | None) -> dict[str, str]:
+    """The specs of a study's folder, by file name."""
+    plan = planner.plan
+    specs = {"spec.yaml": resolved_spec(plan, folder)}
+    for number, (group, arms) in enumerate(plan.groups.items() if plan.spec.search else []):
+        if tuned := {
+            arm: planner.finals[arm][0].configuration.settings for arm in arms if planner.finals.get(arm)
+        }:
+            name = f"best-{file_name(group)}.yaml" if group else "best.yaml"
+            specs[f"best-{number}.yaml" if name in specs else name] = best_spec(plan, tuned, folder)
+    return specs
+
+
 def resolved_spec(plan: Plan, folder: Path | None) -> str:
     """One file, with the defaults that all arms share spelt out, unless tuning may move them."""
     written = {key: value for layer in plan.arms[0].base for key, value in layer.values.items()}
@@ -43,7 +58,7 @@ def resolved_spec(plan: Plan, folder: Path | None) -> str:
             for arm, each in plan.untuned.items()
             if key in each.settings and not arm.sets(key)
         ]
-        if users or (key.endswith(".name") and not plan.spec.trainable):
+        if users or (key.endswith(".name") and not plan.spec.is_own_code):
             base[key] = users[0] if users else value
     baselines = {group: arms[0] for group, arms in plan.groups.items() if group}
     labelled = {
@@ -65,7 +80,7 @@ def best_spec(plan: Plan, tuned: Mapping[Arm, Settings], folder: Path | None) ->
     first = next(iter(tuned))
     distinct = {repr(sorted(settings.items())): arm for arm, settings in reversed([*tuned.items()])}
     # A function's params must all be declared; in the zoo, one variant's key may be unknown to another.
-    base = tuned[first] if plan.spec.trainable else _shared(list(tuned.values()))
+    base = tuned[first] if plan.spec.is_own_code else _shared(list(tuned.values()))
     variants = {
         arm.variant: relative(
             {key: value for key, value in settings.items() if (key, value) not in base.items()}, folder
@@ -99,8 +114,14 @@ def _dump(
 ) -> str:
     spec, program, timeout = plan.spec, plan.program, plan.arms[0].timeout
     keys: dict[str, Any] = spec.model_dump(exclude_unset=True, exclude=set(without)) | {"seeds": spec.seeds}
-    if spec.trainable:
+    if spec.trainable and program.entry:
         keys |= relative({"trainable": program.entry}, folder)
+    if spec.command or spec.workdir:
+        keys |= relative({"workdir": Location(program.project.folder)}, folder)
+    if spec.preload:
+        keys["preload"] = list(
+            relative(dict(zip(spec.preload, program.preload, strict=True)), folder).values()
+        )
     if spec.inputs:
         source = plan.document.source("inputs").folder
         keys["inputs"] = relative(
@@ -114,5 +135,5 @@ def _dump(
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.representer.ignore_aliases = lambda _: True
     yaml.width, yaml.allow_unicode = 100, True
-    yaml.dump({"name": spec.name, **settings, **keys, **changes}, text)
+    yaml.dump(masked({"name": spec.name, **settings, **keys, **changes}), text)
     return text.getvalue()

@@ -14,7 +14,7 @@ from study.report.blocks import Block, Cell, Chart, Column, Gallery, TableBlock,
 from study.report.canvas import titled
 from study.report.view import COLOURS, MetricStyle, View, unique
 from study.report.wording import MISSING, setting
-from study.store.tables import Dimension, SearchSummary
+from study.store.manifest import Dimension, SearchSummary
 
 EDGE = 0.05  # a winner within this share of either end is on the edge
 DRAWN_SEARCHES = len(COLOURS) + 1  # in one panel: the baseline, and one for each colour

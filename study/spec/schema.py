@@ -40,9 +40,7 @@ class Resources(Section):
         False,
         description="Ask for `parallel` runs (default 8) whatever is up, and wait for nodes, as on KubeRay.",
     )
-    checkpoint_seconds: float = Field(
-        30, ge=0, description="The least time between stored checkpoints. Ray Train runs store every epoch's."
-    )
+    checkpoint_seconds: float = Field(30, ge=0, description="The least time between stored checkpoints.")
 
     @field_validator("cpu", "gpu")
     @classmethod
@@ -75,6 +73,11 @@ class Spec(Section):
         None,
         min_length=1,
         description="The JSON, JSON Lines, CSV or TensorBoard file in which a command leaves its scores.",
+    )
+    workdir: str | None = Field(
+        None,
+        description="The folder of which each run gets a copy to start in. Default: the spec's for a command, "
+        "else the working folder.",
     )
     preload: list[str] = Field(
         [], description="Your modules or `.py` files to import once on each node, before any run starts."

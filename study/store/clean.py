@@ -28,7 +28,9 @@ OLD_FORMAT = "files of format 1"
 
 @dataclass
 class Survey:
-    unneeded: dict[str, dict[str, int]] = field(default_factory=lambda: defaultdict(dict))  # sizes by reason, path
+    unneeded: dict[str, dict[str, int]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )  # sizes by reason, path
     folderless: list[str] = field(default_factory=list)  # studies that are kept though their folder is gone
     old_format_bytes: int = 0  # that are kept
 
@@ -119,7 +121,9 @@ def _requests(store: RunStore, study: str) -> list[Request]:
     return list(claim.requests.values())
 
 
-def _study_folders(storage: Folder, place: str, depth: int) -> Iterator[tuple[str, dict[str, dict[str, Any]]]]:
+def _study_folders(
+    storage: Folder, place: str, depth: int
+) -> Iterator[tuple[str, dict[str, dict[str, Any]]]]:
     listing = storage.listing(place)
     if place and (outline.FILE in listing or "runs.parquet" in listing):
         yield place, listing
@@ -135,7 +139,9 @@ def _records_of(folder: Folder) -> list[str]:
     try:
         table = pq.read_table(pa.BufferReader(folder.read("runs.parquet") or b""), columns=["run_id"])
     except (pa.ArrowException, OSError):
-        raise StudyError(f"cannot tell what {folder.url} refers to; run its study again, or delete it") from None
+        raise StudyError(
+            f"cannot tell what {folder.url} refers to; run its study again, or delete it"
+        ) from None
     return list(filter(None, table["run_id"].to_pylist()))
 
 

@@ -68,7 +68,9 @@ class RunStore:
             "artifacts": self._attach(place, "zip", artifacts, durable),
         }
         self.folder.write(f"{place}.log", output.encode(errors="replace"))
-        self.folder.write(f"{place}.json", record.model_copy(update=attachments).model_dump_json().encode(), durable)
+        self.folder.write(
+            f"{place}.json", record.model_copy(update=attachments).model_dump_json().encode(), durable
+        )
 
     def examples(self, records: Sequence[Record]) -> list[bytes]:
         names = [f"results/{record.run}/{record.examples.name}" for record in records if record.examples]
@@ -140,7 +142,10 @@ class RunStore:
 
     def parse_all(self, kind: type[StoredKind], names: Sequence[str]) -> list[StoredKind | None]:
         contents = self.folder.read_all(names)
-        return [parse(kind, content, f"{self.folder.url}/{name}") for name, content in zip(names, contents, strict=True)]
+        return [
+            parse(kind, content, f"{self.folder.url}/{name}")
+            for name, content in zip(names, contents, strict=True)
+        ]
 
     def _sizes(self, runs: Sequence[str]) -> dict[str, int]:
         """Of the runs' files, by their path below `results`."""
@@ -149,7 +154,9 @@ class RunStore:
             files = self.folder.files("results").items()
             return {name: entry["size"] for name, entry in files if name.partition("/")[0] in wanted}
         listings = zip(runs, self.folder.listings([f"results/{run}" for run in runs]), strict=True)
-        return {f"{run}/{name}": entry["size"] for run, listing in listings for name, entry in listing.items()}
+        return {
+            f"{run}/{name}": entry["size"] for run, listing in listings for name, entry in listing.items()
+        }
 
     def _is_whole(self, record: Record, sizes: Mapping[str, int]) -> bool:
         if all(sizes.get(f"{record.run}/{each.name}") == each.size for each in record.attachments):

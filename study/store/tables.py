@@ -4,15 +4,13 @@ import io
 import json
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import BaseModel
 
 from study.errors import StudyError
-from study.protocol import Mode, Settings
 from study.store.filesystem import Folder, check_format
 from study.store.manifest import Manifest
 
@@ -90,7 +88,7 @@ def load(study_dir: str | Path) -> Tables:
             table = pq.read_table(pa.BufferReader(content))
         except (pa.ArrowException, OSError) as error:
             raise DamagedTable(
-                f"{study_dir}: {name}.parquet is damaged; `study report` or `study run` rebuilds it"
+                f"{study_dir}: {name}.parquet is damaged; run the study again, which rebuilds it"
             ) from error
         check_format(int((table.schema.metadata or {}).get(b"study.format", FORMAT)), FORMAT, str(study_dir))
         return table.to_pandas()

@@ -41,7 +41,9 @@ def _read_contents(site: str, modified: int) -> list[tuple[str, str, list[str]]]
     """Kept on disk until something is installed or removed: reading every library's file list is slow."""
 
     def write(draft: Path) -> None:
-        found = [_describe(each) for each in metadata.distributions(path=[site]) if each.read_text("METADATA")]
+        found = [
+            _describe(each) for each in metadata.distributions(path=[site]) if each.read_text("METADATA")
+        ]
         (draft / "libraries.json").write_text(json.dumps(found))
 
     memo = build_once(cache_folder() / "libraries" / digest([site, modified]), write)

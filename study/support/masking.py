@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 HIDDEN = "<hidden>"
-_ALWAYS_SECRET = re.compile(r"passw(or)?d|passphrase|secret|credentials?$|(api|access|private|auth)_?(key|token)")
+_ALWAYS_SECRET = re.compile(
+    r"passw(or)?d|passphrase|secret|credentials?$|(api|access|private|auth)_?(key|token)"
+)
 _OFTEN_SECRET = re.compile(r"(^|_)(token|key|key_id|pwd)$")
 # A tokenizer's special tokens, and the keys of a record or a dict, are ordinary settings.
 _ORDINARY = re.compile(
@@ -21,7 +23,7 @@ _ASSIGNMENT = re.compile(r"""(?<![\w.-])(--[\w.-]+ +(?!-)|[\w.-]+=)(["']?)([^\s"
 def is_secret(name: str, value: Any) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name.rpartition(".")[2]).lower()
     if _ALWAYS_SECRET.search(words):
-        return isinstance(value, str) and bool(value) or type(value) is int and value > 999
+        return (isinstance(value, str) and bool(value)) or (type(value) is int and value > 999)
     is_long_text = isinstance(value, str) and len(value) >= _SHORTEST_SECRET
     return is_long_text and bool(_OFTEN_SECRET.search(words)) and not _ORDINARY.search(words)
 

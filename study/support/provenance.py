@@ -11,7 +11,7 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-LIBRARIES = ("ablation-study", "torch", "ray", "optuna", "numpy", "pandas", "transformers")
+LIBRARIES = ("ablation-study", "ray", "optuna")  # the driver's; each run notes those that it imported
 _ABSOLUTE = re.compile(r"""(?<=["'])/[^"'\n]+/[^"'\n]+(?=["'])|(?<![\w:/.<])/(?:[\w.+@-]+/)+[\w.+@-]+""")
 
 
@@ -41,9 +41,8 @@ def commit(folder: Path) -> str:
 def hardware(nodes: Sequence[dict[str, float]]) -> str:
     def describe(node: dict[str, float]) -> str:
         kind = next((name.partition(":")[2] for name in node if name.startswith("accelerator_type:")), "")
-        return f"{node.get('CPU', 0):g} cores" + f", {node.get('GPU', 0):g} GPU {kind}".rstrip() * (
-            "GPU" in node
-        )
+        cores = f"{node.get('CPU', 0):g} cores"
+        return f"{cores}, {node['GPU']:g} GPU {kind}".rstrip() if "GPU" in node else cores
 
     shapes = Counter(describe(node) for node in nodes or [dict[str, float](CPU=os.cpu_count() or 1)])
     cpuinfo = Path("/proc/cpuinfo")

@@ -2,51 +2,49 @@
 
 import copy
 import inspect
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from functools import reduce
-from typing import cast
+import pickle
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, cast
 
-from study.errors import StudyError
 from study.protocol import Context, Layer, Result, Settings, Trainable
 from study.spec.dotted import nest, override
 from study.trainables import loading
 
 
+@dataclass
 class Function(Trainable):
-    def __init__(self, entry: str) -> None:
-        self.entry = entry
+    """It is loaded only in a run's process: from its entry, or, where it has no file, from its pickle."""
+
+    entry: str
+    pickled: bytes = b""
 
     def resolve(self, layers: Sequence[Layer]) -> Settings:
         return reduce(override, (layer.values for layer in layers), {})
 
     def warm_up(self, settings: Settings) -> None:
-        loading.load(self.entry)
+        _ = self._function
 
     def fit(self, settings: Settings, seed: int, context: Context) -> Iterator[Result]:
-        function = loading.load(self.entry)
-        params = copy.deepcopy(nest(settings).get("params", {}))
-        parameters = list(inspect.signature(function).parameters.values())
-        extra = parameters[2:3]
-        wants_context = any(
-            p.name == "context" or (p.default is p.empty and p.kind != p.VAR_KEYWORD) for p in extra
-        )
-        if wants_context and extra[0].kind == inspect.Parameter.KEYWORD_ONLY:
-            results = function(params, seed, context=context)
-        else:
-            results = function(params, seed, *[context] * wants_context)
+        results = _call(self._function, copy.deepcopy(nest(settings).get("params", {})), seed, context)
         if isinstance(results, Iterator | list):
-            if isinstance(
-                closing := (yield from cast(Generator[Result, None, Result | None], results)), Mapping
-            ):
-                yield closing
-        else:
+            last = yield from cast(Generator[Result, None, Result | None], results)
+            if isinstance(last, Mapping):
+                yield last
+        elif results is not None:  # else it has used context.report
             yield results
 
+    @cached_property
+    def _function(self) -> Callable[..., Any]:
+        return pickle.loads(self.pickled) if self.pickled else loading.load(self.entry)
 
-def trainable_of(entry: str, is_function: bool) -> Trainable:
-    found = None if is_function else loading.load(entry)
-    if isinstance(found, Trainable):
-        return found
-    if not is_function and not callable(found):
-        raise StudyError(f"{entry} is not a function")
-    return Function(entry)
+
+def _call(function: Callable[..., Any], params: dict[str, Any], seed: int, context: Context) -> Any:
+    """A third parameter gets the context, unless it has a default and another name."""
+    for third in list(inspect.signature(function).parameters.values())[2:3]:
+        if third.name == "context" or (third.default is third.empty and third.kind != third.VAR_KEYWORD):
+            if third.kind == third.KEYWORD_ONLY:
+                return function(params, seed, **{third.name: context})
+            return function(params, seed, context)
+    return function(params, seed)

@@ -1,112 +1,103 @@
-"""Runs and their ids: a hash of everything that can change a result, and of nothing else."""
+"""A study's trainable, with the code and the files behind it, each read once."""
 
 import json
-import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
-from importlib import metadata
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from study.errors import StudyError
-from study.protocol import Entry, Location, Settings
+from study.protocol import Entry, Location, Settings, Trainable
 from study.spec.schema import Metric
-from study.support.files import content_digest, digest, local_copy, stamp
-from study.trainables import loading
-from study.trainables import sources as code_sources
-from study.trainables.function import trainable_of
+from study.store.events import Accesses
+from study.store.records import Usage
+from study.support import libraries
+from study.support.files import content_digest, digest, local_copy
+from study.trainables import loading, scanning, sources
+from study.trainables.command import Command
+from study.trainables.function import Function
+from study.trainables.project import Project
+from study.trainables.runs import Configuration
+from study.trainables.sources import BUILT_IN, Code
 
-
-@dataclass(frozen=True)
-class Configuration:
-    """All of a run but its seed."""
-
-    settings: Settings
-    metric: Metric
-    key: Mapping[str, str]  # each part's hash, by a name that tells the user what changed
-    first_stage: "Configuration | None" = None
-
-    @cached_property
-    def id(self) -> str:
-        return digest(self.key)
-
-
-@dataclass(frozen=True)
-class Run:
-    configuration: Configuration
-    seed: int
-    label: str
-    timeout: float | None = None
-    is_reference: bool = False
-    search: str = ""  # the journal of the search whose trial this is
-    bars: Mapping[int, float] = field(default_factory=dict)  # by epoch: a trial below its bar is pruned
-
-    @cached_property
-    def id(self) -> str:
-        return f"{self.search}-" * bool(self.search) + digest([self.configuration.id, self.seed])
-
-    @cached_property
-    def first_stage(self) -> "Run | None":
-        earlier = self.configuration.first_stage
-        return Run(earlier, self.seed, f"first stage of {self.label}", self.timeout) if earlier else None
-
-    def with_stages(self) -> Iterator["Run"]:
-        yield self
-        if self.first_stage:
-            yield from self.first_stage.with_stages()
+SCRIPTS = (".py", ".sh", ".bash", ".r", ".jl", ".js", ".rb", ".pl", ".yaml", ".yml")  # may name variables
 
 
 class Program:
-    """A study's trainable with the code and input files behind it, each read once."""
-
-    def __init__(self, entry: Entry, inputs: Mapping[str, Location]) -> None:
-        self.entry = entry
-        self.code = {entry: code_sources.snapshot(entry)}
-        self.is_function = self.code[entry].is_function
-        if not self.is_function:
-            loading.pin(self.code[entry].sources)
-        try:
-            self.trainable = trainable_of(entry, self.is_function)
-        except StudyError:
-            raise
-        except Exception as error:
-            raise StudyError(f"cannot import {entry}: {type(error).__name__}: {error}") from error
+    def __init__(
+        self,
+        target: Entry | Command | Callable[..., Any],
+        project: Project,
+        inputs: Mapping[str, Location],
+        preload: Sequence[str] = (),
+        defaults: Mapping[str, str] | None = None,
+    ) -> None:
+        """`defaults` are parameters, each with a value's digest, that leave an id as it is without them."""
+        self.project, self.preload, self._defaults = project, preload, defaults or {}
+        self.entry = target if isinstance(target, Entry) else None
+        self.code: dict[str, Code] = {
+            module: sources.module_code(module, project.folder) for module in preload
+        }
+        self._words: frozenset[str] = frozenset()  # of a function that has no file
+        self._imports: frozenset[str] = frozenset()
+        if isinstance(target, Entry):
+            self.trainable, self._key = self._named(target), {"the trainable": Path(target).name}
+        elif isinstance(target, Command):
+            self.trainable, self._key = self._command(target), target.identity()
+        else:
+            self.trainable, self._key = (
+                self._captured(target),
+                {"the trainable": getattr(target, "__name__", "")},
+            )
+        self._digests = {name: value for code in self.code.values() for name, value in code.digests.items()}
         self.inputs = {name: local_copy(location) for name, location in inputs.items()}
         for name, path in self.inputs.items():
             if not path.exists():
                 raise StudyError(f"inputs: {name}: {path} does not exist")
-        self._stamps = {path: stamp(path) for path in self.inputs.values()}
-        self._checked = 0.0
+            self._key[f"input {name}"] = content_digest(path)
+        self.named: set[Path] = set()  # by any configuration so far
         self._identified: dict[str, tuple[Settings, Mapping[str, str]]] = {}  # one example of each identity
-        self._key = {
-            "torch's version": metadata.version("torch").partition("+")[0],
-            "the trainable": Path(entry).name,
-            **self._code_key(entry),
-            **{f"input {name}": content_digest(path) for name, path in self.inputs.items()},
-        }
+        self._named_by = cache(project.named_by)
+        self._variables_in = cache(lambda name: scanning.variables_in(name, project.content(name)))
 
     @property
-    def folder(self) -> Path:
-        """What the paths of a run's unforeseen imports are relative to."""
-        return next((root for found in self.code.values() for root in found.roots), Path.cwd())
+    def is_built_in(self) -> bool:
+        """The zoo with no model of the user's: it reads and writes only what its context names."""
+        return self.code.keys() == {BUILT_IN} and not self.inputs
+
+    @property
+    def sources(self) -> dict[str, bytes]:
+        return {name: source for code in self.code.values() for name, source in code.sources.items()}
+
+    @property
+    def roots(self) -> list[Path]:
+        """The user's folders that go on `sys.path`."""
+        found = (root for code in reversed(self.code.values()) for root in code.roots)
+        return list(dict.fromkeys(root for root in found if not sources.is_installed(root)))
 
     def configure(self, settings: Settings, metric: Metric) -> Configuration:
         identity = self.trainable.identify(settings)
         self._identified.setdefault(digest(identity), (settings, identity))
         key = {**self._key, "metric": f"{metric.name} {metric.mode}", **identity}
+        code = dict(self._digests)
         for name, value in settings.items():
-            key[name] = self.fingerprint(value)
+            if isinstance(value, Entry):
+                if value not in self.code:
+                    self.code[value] = sources.snapshot(value, self.project.folder)
+                code |= self.code[value].digests
+                key[name] = self.project.name_of(value) if value.startswith("/") else value
+            elif name not in self._defaults or self._defaults[name] != digest(value):
+                key[name] = "a file" if isinstance(value, Location) else json.dumps(value)
+        named = [path for word in self._possible_paths(settings) if (path := self._named_by(word))]
+        named = [path for path in named if not any(str(path) in each.sources for each in self.code.values())]
+        self.named.update(named)
         earlier = self.trainable.first_stage(settings)
         first_stage = self.configure(earlier, metric) if earlier else None
-        return Configuration(
-            settings, metric, key | ({"first stage": first_stage.id} if first_stage else {}), first_stage
-        )
-
-    def fingerprint(self, value: Any) -> str:
-        if isinstance(value, Entry):
-            return digest([Path(value).name, self._code_key(value)])
-        return "a file" if isinstance(value, Location) else json.dumps(value)
+        if first_stage:
+            key["first stage"] = first_stage.id
+        return Configuration(settings, metric, key, code, named, first_stage)
 
     def prepare(self, settings: Settings) -> dict[str, Path]:
         """What a run is given must be made from the data that its id stands for."""
@@ -114,22 +105,139 @@ class Program:
         self.check_identity_unchanged()
         return prepared
 
+    def freeze(self, store: Path) -> None:
+        """Take the snapshot that runs start from."""
+        if self.is_built_in:
+            return
+        trees = list(dict.fromkeys([self.project.folder, *self.roots]))
+        own = {name: source for name, source in self.sources.items() if not sources.is_installed(Path(name))}
+        for path in self.named:
+            self.project.digest(self.project.name_of(path))
+        self.project.freeze(store, trees, self.declared, own)
+        for name, path in self.inputs.items():
+            if content_digest(path) != self._key[f"input {name}"]:
+                raise StudyError(f"{path} changed while the study was starting; run it again")
+
+    @property
+    def declared(self) -> list[Path]:
+        """What other nodes must be sent, however large it is."""
+        near = self.project.folder.parent
+        return [*self.inputs.values(), *(path for path in self.named if path.is_relative_to(near))]
+
+    def libraries(self, configurations: Sequence[Configuration]) -> list[str]:
+        """What a node imports once for all runs."""
+        if isinstance(self.trainable, Command) and not self.trainable.is_forked:
+            return []
+        asked = (name for each in configurations for name in self.trainable.libraries(each.settings))
+        return sorted({*asked, *scanning.slow_imports(self._trees()), *scanning.forkable(self._imports)})
+
+    def parameter_names(self) -> set[str]:
+        return {*self._words, *(name for tree in self._trees() for name in scanning.parameter_names(tree))}
+
+    @cached_property
+    def variables(self) -> set[str]:
+        """The environment variables that the code names."""
+        found = {
+            name for file, source in self.sources.items() for name in scanning.variables_in(file, source)
+        }
+        return found | scanning.variables_in(
+            "", " ".join(f"${word}" for word in scanning.capitalised(self._words)).encode()
+        )
+
+    def usage(self, configuration: Configuration, accesses: Accesses, first_stage: str) -> Usage:
+        """What a result depends on, from what its run was seen to touch."""
+        accesses.read -= self.sources.keys()
+        files = self.project.dependencies(accesses, configuration.named) if self.project.snapshot else {}
+        scripts = (name for name in files if name.lower().endswith(SCRIPTS))
+        variables = self.variables.union(*map(self._variables_in, scripts))
+        versions = {name: version for name, (version, _) in sorted(accesses.libraries.items())}
+        folders = {name: folder for name, (_, folder) in accesses.libraries.items() if folder}
+        ours = self.installed
+        return Usage(
+            code=dict(configuration.code),
+            files=files,
+            variables={name: variable_digest(name) for name in sorted(variables)},
+            libraries=versions,
+            library_folders=folders,
+            driver_libraries={
+                name: ours[name]
+                for name in versions.keys() - folders
+                if ours.get(name, versions[name]) != versions[name]
+            },
+            first_stage=first_stage,
+        )
+
+    @cached_property
+    def installed(self) -> dict[str, str]:
+        return libraries.installed()
+
     def check_identity_unchanged(self) -> None:
         for settings, before in self._identified.values():
             for name, now in self.trainable.identify(settings).items():
                 if now != before.get(name):
                     raise StudyError(f"the {name} changed while the study was running; run it again")
 
-    def check_inputs_unchanged(self, until: float) -> None:
-        """One look, which may be slow, vouches for every run that had finished before it."""
-        if until < self._checked:
-            return
-        self._checked = time.monotonic()
-        for path, before in self._stamps.items():
-            if not path.exists() or stamp(path) != before:
+    def check_inputs_unchanged(self) -> None:
+        for path in self.inputs.values():
+            if not path.exists() or self.project.has_changed(self.project.name_of(path)):
                 raise StudyError(f"{path} changed while the study was running; run it again")
 
-    def _code_key(self, entry: Entry) -> dict[str, str]:
-        if entry not in self.code:
-            self.code[entry] = code_sources.snapshot(entry)
-        return {f"the code of {name}": value for name, value in self.code[entry].digests.items()}
+    def _named(self, entry: Entry) -> Trainable:
+        if entry == BUILT_IN:
+            self.code[entry] = sources.built_in_code()
+            return loading.load(entry)
+        self.code[entry] = code = sources.snapshot(entry, self.project.folder)
+        if sources.is_plain_function(entry, code):
+            return Function(entry)
+        loading.forget(self.roots)
+        sys.path[:0] = [root for root in map(str, self.roots) if root not in sys.path]
+        try:
+            found = loading.load(entry)
+        except StudyError:
+            raise
+        except Exception as error:
+            raise StudyError(f"cannot import {entry}: {type(error).__name__}: {error}") from error
+        if not isinstance(found, Trainable) and not callable(found):
+            raise StudyError(f"{entry} is not a function")
+        return found if isinstance(found, Trainable) else Function(entry)
+
+    def _command(self, command: Command) -> Trainable:
+        for module in command.entry_points(self.project.folder):
+            try:
+                self.code[module] = sources.module_code(module, self.project.folder)
+            except StudyError:
+                if command.is_forked:  # else it may be written for, or installed in, another Python
+                    raise
+        return command
+
+    def _captured(self, function: Callable[..., Any]) -> Trainable:
+        from study.trainables.notebook import capture
+
+        captured = capture(function)
+        self._words, self._imports = captured.words, captured.imports
+        code = sources.imported_code(sorted(captured.imports), self.project.folder)
+        self.code["the function"] = Code(
+            code.sources, code.roots, {"the function": captured.digest, **code.digests}
+        )
+        return Function("", captured.pickled)
+
+    def _possible_paths(self, settings: Settings) -> Iterator[str]:
+        if isinstance(self.trainable, Command):
+            yield from self.trainable.words(settings)
+        else:
+            yield from texts_in([value for name, value in settings.items() if name.startswith("params.")])
+
+    def _trees(self) -> list[Any]:
+        return [sources.parse(source, Path(name)) for name, source in self.sources.items()]
+
+
+def variable_digest(name: str) -> str:
+    return digest(os.environ[name])[:8] if name in os.environ else ""
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    if type(value) is str and value:
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)

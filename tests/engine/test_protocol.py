@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 from rich.console import Console
+from study.engine.schedule import Schedule
 
 import study
 from study.cli import main
-from study.engine.schedule import Schedule
 from study.planner.plan import load_plan
 from study.report import print_gains, write_report
 from tests.support import JOB, InlineSession, inline, write

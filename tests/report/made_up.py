@@ -5,7 +5,8 @@ import json
 import numpy as np
 
 from study.stats import VariantScores, gain_rows
-from study.store.tables import COLUMNS, Dimension, Manifest, SearchSummary, Tables, frame
+from study.store.manifest import Dimension, Manifest, SearchSummary
+from study.store.tables import COLUMNS, Tables, frame
 
 MEMORY = {"MMN": 0, "MMN-Mr": -0.004, "MMN-Mc": 0.012, "MMN-Md": 0.05, "MMN-M": -0.07}
 SPACE = {

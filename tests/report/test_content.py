@@ -20,7 +20,8 @@ from study.report.search import edge, search_blocks
 from study.report.view import Gain, View
 from study.report.wording import Scale
 from study.stats import VariantScores, gain_rows
-from study.store.tables import COLUMNS, Dimension, Tables
+from study.store.manifest import Dimension
+from study.store.tables import COLUMNS, Tables
 from tests.report.made_up import made_up
 
 

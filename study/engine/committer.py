@@ -1,0 +1,155 @@
+"""Stores one study's events as they come, and makes a record of each run's."""
+
+import time
+from dataclasses import asdict, dataclass, field
+
+from study.engine.isolation.output import CUT, KEPT_BYTES
+from study.store import running
+from study.store.events import Accesses, Checkpointed, Epoch, Finished, Outcome
+from study.store.filesystem import Folder
+from study.store.records import Curve, Record, Usage, curve_of
+from study.store.writer import Writer
+from study.support.files import digest
+from study.trainables.cache import Cache
+from study.trainables.runs import Run
+
+FLUSH_SECONDS = 2
+
+
+@dataclass
+class Reported:
+    """What a run has reported so far."""
+
+    run: Run
+    epochs: list[Epoch] = field(default_factory=list)
+    curve: Curve = field(default_factory=list)
+    output: str = ""
+    is_pruned: bool = False
+    has_checkpointed: bool = False
+    resumed_from: Usage | None = None
+    unstored: running.Piece | None = None
+    pieces: int = 0
+    flushed: float = field(default_factory=time.monotonic)
+
+
+class Committer:
+    def __init__(self, cache: Cache, folder: Folder, writer: Writer, reuses_results: bool = True) -> None:
+        self.cache, self.folder, self.writer, self.reuses_results = cache, folder, writer, reuses_results
+        self.store, self.program = cache.store, cache.validity.program
+        self.committed: set[str] = set()  # records
+        self._reported: dict[str, Reported] = {}
+        self._checkpoints = {run: (each.used, each.written) for run, each in self.store.checkpoints().items()}
+
+    def finished_elsewhere(self, run: Run) -> Record | None:
+        """Another study's result. This invocation's studies may have one that is still being written."""
+        self.writer.wait_for(run.id)
+        return self.cache.find([run]).get(run.id) if self.reuses_results else None
+
+    def begin(self, run: Run) -> bytes:
+        """Returns the checkpoint to go on from, if there is one that is still valid."""
+        earlier = self._reported.get(run.id)
+        self._reported[run.id] = Reported(run)
+        if earlier:
+            self._reported[run.id] = Reported(
+                run, output=earlier.output, has_checkpointed=earlier.has_checkpointed, pieces=earlier.pieces
+            )
+        if run.id not in self._checkpoints:
+            return b""
+        if self.cache.validity.objections(run, *self._checkpoints[run.id], self.cache.first_stage_id(run)):
+            return b""
+        self.writer.wait_for(run.id)
+        self._reported[run.id].resumed_from = self._checkpoints[run.id][0]
+        return self.store.read_checkpoint(run.id)
+
+    def add_epoch(self, run: Run, epoch: Epoch) -> Curve | None:
+        """Returns the run's curve if the epoch has added to it."""
+        reported = self._reported[run.id]
+        if reported.is_pruned:
+            return None
+        if reported.epochs and reported.epochs[-1]["epoch"] == epoch["epoch"]:
+            reported.epochs.pop()
+        reported.epochs.append(epoch)
+        self._piece(reported).epochs.append(epoch)
+        points = curve_of([epoch], run.configuration.metric.name)
+        if not points or (reported.curve and reported.curve[-1][0] == points[0][0]):
+            return None
+        reported.curve += points
+        return reported.curve
+
+    def add_output(self, run: Run, text: str) -> None:
+        reported = self._reported[run.id]
+        reported.output = _end_of(reported.output + text)
+        self._piece(reported).output = _end_of(self._piece(reported).output + text)
+
+    def prune(self, run: Run) -> None:
+        """The run ends with the epochs that it has now, however far it gets before it hears of this."""
+        self._reported[run.id].is_pruned = True
+
+    def checkpoint(self, run: Run, event: Checkpointed) -> None:
+        self.program.check_inputs_unchanged()
+        used, now = self._usage(run, event.accesses), time.time()
+        self._checkpoints[run.id], self._reported[run.id].has_checkpointed = (used, now), True
+        details = {"used": used, "written": now, "search": run.search}
+        self.writer.submit(self.store.write_checkpoint, run.id, event.content, details, topic=run.id)
+
+    def finish(self, run: Run, event: Finished) -> Record:
+        self.program.check_inputs_unchanged()
+        used = self._usage(run, event.accesses)
+        reported = self._reported.pop(run.id)
+        outcome = _pruned(reported, event.outcome) if reported.is_pruned else event.outcome
+        ending = [outcome.status, len(reported.epochs)] if reported.is_pruned else outcome.status == "failed"
+        version = digest([used.model_dump(), self.cache.validity.claim.forced, ending])[:8]
+        record = Record(
+            run=run.id,
+            version=version,
+            epochs=reported.epochs,
+            used=used,
+            finished=time.time(),
+            **asdict(outcome),
+        )
+        log = "".join(f"{part}\n" for part in [reported.output.rstrip()] if part) + _end_of(record.summary())
+        self.writer.submit(self.store.commit, record, log, event.examples, event.artifacts, topic=run.id)
+        # A failed run keeps its checkpoint, unless that checkpoint led nowhere.
+        if run.id in self._checkpoints and not (record.status == "failed" and reported.has_checkpointed):
+            del self._checkpoints[run.id]
+            self.writer.submit(self.store.remove_checkpoint, run.id)
+        if reported.pieces:
+            self.writer.submit(running.clear_running, self.folder, run.id)
+        self.committed.add(record.id)
+        self.cache.use(record)
+        return record
+
+    def flush(self, older_than: float = FLUSH_SECONDS) -> None:
+        """Store what unfinished runs have reported."""
+        for reported in self._reported.values():
+            if reported.unstored and time.monotonic() - reported.flushed >= older_than:
+                name = running.piece_name(reported.run.id, reported.pieces)
+                self.writer.submit(self.folder.write, name, reported.unstored.model_dump_json().encode())
+                reported.unstored, reported.pieces, reported.flushed = (
+                    None,
+                    reported.pieces + 1,
+                    time.monotonic(),
+                )
+
+    def _usage(self, run: Run, accesses: Accesses) -> Usage:
+        """What a run read before its checkpoint counts, though it may not have read it again."""
+        used = self.program.usage(run.configuration, accesses, self.cache.first_stage_id(run))
+        if earlier := self._reported[run.id].resumed_from:
+            used.files = earlier.files | used.files
+        return used
+
+    def _piece(self, reported: Reported) -> running.Piece:
+        reported.unstored = reported.unstored or running.Piece(label=reported.run.label)
+        return reported.unstored
+
+
+def _pruned(reported: Reported, outcome: Outcome) -> Outcome:
+    metric = reported.run.configuration.metric
+    epoch, value = (max if metric.mode == "max" else min)(reported.curve, key=lambda point: point[1])
+    return Outcome(
+        "pruned", "", epoch, {"dev": {metric.name: value}}, seconds=outcome.seconds, workers=outcome.workers
+    )
+
+
+def _end_of(text: str) -> str:
+    return text if len(text) <= KEPT_BYTES + len(CUT) else CUT + text[-KEPT_BYTES:]

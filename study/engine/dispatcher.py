@@ -1,0 +1,210 @@
+"""Turns planners' runs into jobs, and hands each event to the part that owns it. It knows nothing of Ray."""
+
+import logging
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from study.engine.committer import Committer
+from study.engine.jobs import Job, Task
+from study.engine.progress import Progress
+from study.engine.retries import FailureStreak, RetryPolicy
+from study.store.events import Checkpointed, Died, Event, Finished, Outcome, Printed, Scored
+from study.store.records import Curve, Record
+from study.support.masking import masked, masked_text
+from study.trainables.runs import Run
+
+JOB_SECONDS = 0.5  # runs much shorter than this share a job, because Tune spends about 20 ms on each
+RUN_OVERHEAD_SECONDS = 0.01
+LOW_MEMORY = "low on memory"  # Ray's words when it kills workers, the innocent among them, to save a node
+NO_CUDA = (
+    "Runs hold a GPU that torch cannot use, so their device is the CPU. "
+    "Check torch's build and the GPU's driver, or set resources.gpu=0 to use every core."
+)
+
+
+class Agenda(Protocol):
+    """The part of a `Planner` that the engine uses."""
+
+    @property
+    def is_over(self) -> bool: ...
+    @property
+    def ready(self) -> int: ...
+    def next(self, trials: bool = True) -> Run | None: ...
+    def more_seeds(self, run: Run, most: int) -> list[Run]: ...
+    def should_stop(self, run: Run, curve: Curve) -> bool: ...
+    def tell(self, run: Run, record: Record) -> None: ...
+
+
+@dataclass(eq=False)
+class Work:
+    """One study, as the engine sees it."""
+
+    name: str
+    agenda: Agenda
+    committer: Committer
+    progress: Progress
+    streak: FailureStreak
+    retries: RetryPolicy = field(default_factory=RetryPolicy)
+    durations: deque[float] = field(default_factory=lambda: deque(maxlen=20))  # of its latest runs
+
+    @property
+    def is_over(self) -> bool:
+        return self.agenda.is_over or self.streak.common_failure is not None
+
+
+class Dispatcher:
+    def __init__(self, studies: Sequence[Work], may_share_jobs: bool = True) -> None:
+        self.studies, self.may_share_jobs = studies, may_share_jobs
+        self.slots, self.uses_gpu, self.uses_trainer = 1, False, False
+        self._jobs: dict[str, tuple[Work, list[list[Run]]]] = {}  # each job's unsettled runs, task by task
+        self._training: set[str] = set()
+        self._duplicates: dict[str, list[tuple[Work, Run]]] = defaultdict(list)  # of runs that are training
+        self._solitary = ""  # a job that has the machines to itself
+
+    @property
+    def is_over(self) -> bool:
+        return not self._jobs and all(study.is_over for study in self.studies)
+
+    def next_job(self, name: str) -> Job | None:
+        if len(self._jobs) >= self.slots or self._solitary in self._jobs:
+            return None
+        unfinished = [study for study in self.studies if not study.is_over]
+        for study in unfinished:
+            if batches := self._next_batches(study):
+                return self._job(name, study, batches)
+        for study in unfinished if not self._jobs else []:
+            if run := study.retries.next_alone():
+                self._solitary = name
+                return self._job(name, study, [[run]])
+        return None
+
+    def handle(self, name: str, events: Sequence[Event]) -> list[str]:
+        """Returns the runs that should stop."""
+        study, batches = self._jobs[name]
+        runs, unwanted = {run.id: (run, batch) for batch in batches for run in batch}, []
+        for event in (event for event in events if event.run in runs):
+            run, batch = runs[event.run]
+            match event:
+                case Scored():
+                    unwanted += self._scored(study, run, event)
+                case Printed(text=text):
+                    study.committer.add_output(run, text)
+                case Checkpointed():
+                    study.committer.checkpoint(run, event)
+                    study.retries.note_checkpoint(run)
+                case Finished() | Died():
+                    batch.remove(run)
+                    self._end(study, run, event)
+        return unwanted
+
+    def end_job(self, name: str, fault: str = "") -> None:
+        """What the job left unsettled is tried again. What was training when its worker died is blamed."""
+        study, batches = self._jobs.pop(name)
+        cause = f"{masked_text(fault)}\nIts worker died; it may have crashed or run out of memory".strip()
+        for position, batch in enumerate(filter(None, batches)):
+            for run in batch:
+                if position == 0:
+                    self._end(study, run, Died(run.id, cause, LOW_MEMORY in fault))
+                else:
+                    study.retries.put_back(run)
+                    self._release(run)
+
+    def tick(self) -> None:
+        for study in self.studies:
+            study.committer.flush()
+            study.committer.writer.check()
+
+    def _next_batches(self, study: Work) -> list[list[Run]]:
+        """A run that is tried again goes by itself, so that the next death has one suspect."""
+        while run := study.retries.next():
+            if self._must_train(study, run):
+                return [[run]]
+        longest = max(study.durations, default=JOB_SECONDS)
+        affordable = int(JOB_SECONDS / (longest + RUN_OVERHEAD_SECONDS)) if self.may_share_jobs else 1
+        most = max(1, min(affordable, study.agenda.ready // (2 * self.slots)))
+        batches: list[list[Run]] = []
+        while len(batches) < most and (run := study.agenda.next(trials=not batches)):
+            together = study.committer.program.trainable.companions(run.configuration.settings, self.uses_gpu)
+            seeds = [run, *study.agenda.more_seeds(run, 0 if run.first_stage else together - 1)]
+            if batch := [each for each in seeds if self._must_train(study, each)]:
+                batches.append(batch)
+                if run.search:
+                    break
+        return batches
+
+    def _must_train(self, study: Work, run: Run) -> bool:
+        """Another study may be training the run, or may have done so since this one began."""
+        if run.id in self._training:
+            self._duplicates[run.id].append((study, run))
+            return False
+        first_stage = study.committer.cache.first_stage(run)
+        if first_stage and first_stage.status != "done":
+            study.committer.begin(run)
+            self._fail(study, run, f"its first stage {first_stage.status}: {first_stage.error}")
+            return False
+        if found := study.committer.finished_elsewhere(run):
+            study.streak.note(run, found)
+            study.agenda.tell(run, found)
+            return False
+        self._training.add(run.id)
+        return True
+
+    def _job(self, name: str, study: Work, batches: list[list[Run]]) -> Job:
+        self._jobs[name] = study, batches
+        self._training.update(run.id for batch in batches for run in batch)
+        first, runs = batches[0][0], sum(map(len, batches))
+        config = {"study": study.name, "variant": first.arm, "seed": first.seed, "run": first.label}
+        config |= masked(first.configuration.settings)
+        tasks = [self._task(study, batch) for batch in batches]
+        in_trainer = self.uses_trainer and not first.is_reference
+        return Job(
+            self.studies.index(study),
+            tasks,
+            config if runs == 1 else {"study": study.name, "runs": runs},
+            in_trainer,
+        )
+
+    def _task(self, study: Work, runs: list[Run]) -> Task:
+        first, committer = runs[0], study.committer
+        prepared = committer.program.prepare(first.configuration.settings)
+        if first_stage := committer.cache.first_stage(first):
+            committer.writer.wait_for(first_stage.run)
+            prepared["first_stage"] = committer.store.artifacts(first_stage.id)
+        return Task.of(runs, prepared, {run.id: committer.begin(run) for run in runs})
+
+    def _scored(self, study: Work, run: Run, event: Scored) -> list[str]:
+        for epoch in event.epochs:
+            if curve := study.committer.add_epoch(run, epoch):
+                study.progress.advance(run, *curve[-1])
+                if run.search and study.agenda.should_stop(run, curve):
+                    study.committer.prune(run)
+                    return [run.id]
+        return []
+
+    def _end(self, study: Work, run: Run, event: Finished | Died) -> None:
+        if isinstance(event, Finished):
+            self._settle(study, run, event)
+        elif error := study.retries.note_death(run, event):
+            self._fail(study, run, error)
+        self._release(run)
+
+    def _release(self, run: Run) -> None:
+        self._training.discard(run.id)
+        for study, duplicate in self._duplicates.pop(run.id, []):
+            study.retries.put_back(duplicate)
+
+    def _fail(self, study: Work, run: Run, error: str) -> None:
+        self._settle(study, run, Finished(run.id, Outcome("failed", error)))
+
+    def _settle(self, study: Work, run: Run, event: Finished) -> None:
+        record = study.committer.finish(run, event)
+        if self.uses_gpu and record.device == "cpu" and not run.is_reference:
+            self.uses_gpu = False
+            logging.getLogger("study").warning(NO_CUDA)
+        if record.status == "done" and not run.is_reference:
+            study.durations.append(record.seconds)
+        study.streak.note(run, record)
+        study.agenda.tell(run, record)
+        study.progress.finish(run, record)

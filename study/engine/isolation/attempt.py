@@ -1,0 +1,214 @@
+"""Supervises one task's process, and turns what it leaves into events."""
+
+import json
+import os
+import pickle
+import re
+import signal
+import time
+from collections.abc import Callable, Container
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, Protocol
+
+from study.engine.isolation import request as files
+from study.engine.isolation.output import KEPT_BYTES, Follower, as_traceback
+from study.engine.isolation.processes import end_group, signal_group
+from study.engine.isolation.run_process import SHOW_STACK
+from study.engine.jobs import Task
+from study.store.archive import pack
+from study.store.events import Accesses, Checkpointed, Died, Emit, Finished, Outcome, Printed, Scored
+
+TICK_SECONDS = 0.05
+PRINT_SECONDS = 1
+GRACE_SECONDS = 3  # between asking a process to end and killing it
+LINGER_SECONDS = 30  # for exit handlers and threads, once the outcome is there
+IMPORT_SECONDS = 300  # the least that imports may take under a timeout
+LOST_PEER = re.compile(r"gloo|NCCL|Connection (closed|reset) by peer|Dist(Network|Backend)Error")
+LACKS_MEMORY = re.compile(r"out of memory|MemoryError|can't allocate memory")
+
+
+class Ranks(Protocol):
+    """The workers that train one run together."""
+
+    rank: int
+
+    def gather(self, value: Any) -> list[Any]:
+        """Every rank's value. All of them must call it in step."""
+
+
+class Alone:
+    rank = 0
+
+    def gather(self, value: Any) -> list[Any]:
+        return [value]
+
+
+@dataclass(frozen=True)
+class State:
+    """Of one rank's process."""
+
+    exit_code: int | None = None
+    outcome: Outcome | None = None  # its first run's
+    timeout: str = ""
+    is_unwanted: bool = False
+
+    @property
+    def ends_all(self) -> bool:
+        ended_badly = self.exit_code is not None and (not self.outcome or self.outcome.status != "done")
+        return ended_badly or self.is_unwanted or bool(self.timeout)
+
+
+class Attempt:
+    def __init__(
+        self,
+        task: Task,
+        folder: Path,
+        emit: Emit,
+        clean: Callable[[str], str],
+        accesses: Callable[[], Accesses],
+        ranks: Ranks,
+    ) -> None:
+        """`clean` takes secrets and scratch paths out of a text."""
+        self.task, self.folder, self.clean, self.accesses, self.ranks = task, folder, clean, accesses, ranks
+        self.emit: Emit = emit if ranks.rank == 0 else lambda event: None
+        self.runs = list(task.run_ids.values())
+        self._output = Follower(folder / files.OUTPUT, KEPT_BYTES)
+        self._epochs = {run: Follower(folder / run / files.EPOCHS) for run in self.runs}
+        self._began = self._printed = time.time()
+        self._exit_code: int | None = None
+        self._states: list[State] = []
+
+    def supervise(self, server: Connection, unwanted: Container[str]) -> None:
+        """Until the process and all that it started are gone. A run that turns up in `unwanted` is stopped."""
+        server.send(str(self.folder))
+        process, self._began = server.recv(), time.time()
+        try:
+            while not self._is_over():
+                if self._exit_code is not None:
+                    time.sleep(TICK_SECONDS)
+                elif server.poll(TICK_SECONDS):
+                    self._exit_code = server.recv()
+                elif self._age(Path(self.runs[-1], files.OUTCOME)) > LINGER_SECONDS:
+                    end_group(process, GRACE_SECONDS)
+                self._pass_on()
+                self._states = self.ranks.gather(
+                    self._state(process, any(run in unwanted for run in self.runs))
+                )
+        finally:
+            if self._exit_code is None:
+                end_group(process, GRACE_SECONDS)
+            signal_group(process, signal.SIGKILL)
+        if self._exit_code is None:
+            server.recv()
+        self._pass_on(to_the_end=True)
+        self._states = self.ranks.gather(
+            replace(self._states[self.ranks.rank], outcome=self._outcome(self.runs[0]))
+        )
+
+    def conclude(self, add_artifacts: Callable[[Path], None]) -> None:
+        accesses = self.accesses()
+        for run in self.runs:
+            outcome = self._verdict(run)
+            if isinstance(outcome, Died):
+                self.emit(outcome)
+                continue
+            outcome.error = self.clean(outcome.error)
+            if outcome.status != "done" or not self.task.final:
+                self.emit(Finished(run, outcome, accesses))
+                continue
+            examples, artifacts = self.folder / run / files.EXAMPLES, self.folder / run / files.ARTIFACTS
+            add_artifacts(artifacts)
+            self.emit(
+                Finished(
+                    run,
+                    outcome,
+                    accesses,
+                    examples.read_bytes() if examples.exists() else b"",
+                    pack(artifacts),
+                )
+            )
+
+    def _is_over(self) -> bool:
+        states = self._states
+        return bool(states) and (
+            any(each.ends_all for each in states) or all(each.exit_code is not None for each in states)
+        )
+
+    def _state(self, process: int, is_unwanted: bool) -> State:
+        if self._exit_code is not None:
+            return State(self._exit_code, self._outcome(self.runs[0]))
+        if self.task.timeout and not self._outcome(self.runs[0]):
+            limit = self.task.timeout * len(self.runs)
+            is_loading = not (self.folder / files.STARTED).exists()
+            if (
+                time.time() - self._began > max(limit, IMPORT_SECONDS)
+                if is_loading
+                else self._age(files.STARTED) > limit
+            ):
+                return State(
+                    timeout=f"{self._stack(process)}TimeoutError: still running after train.timeout, {limit:g} s"
+                )
+        return State(is_unwanted=is_unwanted)
+
+    def _verdict(self, run: str) -> Outcome | Died:
+        """Another rank's error or death often shows on rank 0 as a lost connection."""
+        states, own = self._states, self._outcome(run)
+        unfinished = Outcome(seconds=self._age(files.STARTED) / len(self.runs), workers=len(states))
+        errors = [
+            each.outcome.error for each in states[1:] if each.outcome and each.outcome.status == "failed"
+        ]
+        errors = [each.timeout for each in states if each.timeout] + [
+            e for e in errors if not LOST_PEER.search(e)
+        ]
+        if states[0].is_unwanted:
+            return replace(unfinished, status="pruned")
+        if errors:
+            return replace(unfinished, status="failed", error=errors[0])
+        if own and own.status == "failed" and len(self.runs) > 1 and LACKS_MEMORY.search(own.error):
+            return Died(run, self.clean(own.error))
+        if own and not (own.status == "failed" and len(states) > 1 and LOST_PEER.search(own.error)):
+            return own
+        code = next((each.exit_code for each in states if each.exit_code is not None and not each.outcome), 0)
+        if code == -signal.SIGKILL:
+            return Died(
+                run, "Its process was killed, most likely because the machine ran out of memory", True
+            )
+        return Died(
+            run, f"Its process ended with {signal.strsignal(-code) if code < 0 else f'exit code {code}'}"
+        )
+
+    def _pass_on(self, to_the_end: bool = False) -> None:
+        if to_the_end or time.time() - self._printed > PRINT_SECONDS:
+            self._printed = time.time()
+            text = self.clean(self._output.read(to_the_end))
+            for run in self.runs if text else []:
+                self.emit(Printed(run, text))
+        for run in self.runs:
+            if lines := self._epochs[run].read().splitlines():
+                self.emit(Scored(run, json.loads(f"[{','.join(lines)}]")))
+            checkpoint = self.folder / run / files.CHECKPOINT
+            outcome = self._outcome(run) if checkpoint.exists() else None
+            if checkpoint.exists() and (not outcome or outcome.status == "failed"):
+                taken = checkpoint.replace(
+                    checkpoint.with_suffix(".taken")
+                )  # the run may write the next meanwhile
+                self.emit(Checkpointed(run, taken.read_bytes(), self.accesses()))
+
+    def _outcome(self, run: str) -> Outcome | None:
+        file = self.folder / run / files.OUTCOME
+        return pickle.loads(file.read_bytes()) if file.exists() else None
+
+    def _age(self, name: str | Path) -> float:
+        """Zero for a file that is not there."""
+        with suppress(FileNotFoundError):
+            return max(0.0, time.time() - (self.folder / name).stat().st_mtime)
+        return 0.0
+
+    def _stack(self, process: int) -> str:
+        with suppress(ProcessLookupError):
+            os.kill(process, SHOW_STACK)
+        time.sleep(0.2)
+        return as_traceback(Follower(self.folder / files.STACK).read())

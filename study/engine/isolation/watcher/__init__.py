@@ -1,0 +1,1 @@
+"""A folder of its own, because it goes on the PYTHONPATH of whatever Python a run starts."""

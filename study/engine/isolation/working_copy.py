@@ -1,0 +1,104 @@
+"""A worker's private copy of the project. Between runs, only what a run has changed is made again.
+
+Every file and link starts with an access time of zero, so a later one shows that it was read, by whatever program.
+"""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from study.engine.isolation.watcher.sitecustomize import link
+from study.engine.workspace import Workspace
+
+Signature = tuple[int, int, int, int]
+
+
+class WorkingCopy:
+    """Entries go by the driver's absolute paths."""
+
+    def __init__(self, workspace: Workspace, root: Path) -> None:
+        assert workspace.snapshot
+        self.workspace, self.snapshot, self.root = workspace, workspace.snapshot, str(root)
+        self._made: dict[str, Signature] = {}
+        self._links = {name: workspace.here(Path(name)) for name in self.snapshot.links}
+        self._store = workspace.here(self.snapshot.store)
+        self._complete(set())
+
+    def read(self) -> set[str]:
+        """The project's files that were read, and the links that were followed."""
+        return {
+            name
+            for name, found in self._entries()
+            if found.st_atime_ns
+            and (self._is_intact(name, found) or (stat.S_ISLNK(found.st_mode) and not found.st_mtime_ns))
+        }
+
+    def written(self) -> list[str]:
+        """The files that the run made or changed."""
+        return [
+            name
+            for name, found in self._entries()
+            if stat.S_ISREG(found.st_mode) and not self._is_intact(name, found)
+        ]
+
+    def move_to(self, folder: Path, names: list[str]) -> None:
+        """Laid out as seen from the working folder; what lies outside it goes by its whole path."""
+        for name in names:
+            path = Path(name)
+            start = self.workspace.folder if path.is_relative_to(self.workspace.folder) else Path("/")
+            with suppress(OSError):  # the run has put something of the same name there itself
+                if not (target := folder / path.relative_to(start)).exists():
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    Path(self.root + name).rename(target)
+
+    def restore(self) -> None:
+        intact = set()
+        for name, found in list(self._entries()):
+            path = self.root + name
+            if stat.S_ISDIR(found.st_mode):
+                if name in self.snapshot.folders:
+                    intact.add(name)
+                else:
+                    shutil.rmtree(path)
+            elif not self._is_intact(name, found):
+                os.unlink(path)
+            else:
+                intact.add(name)
+                if found.st_atime_ns:
+                    os.utime(path, ns=(0, found.st_mtime_ns), follow_symlinks=False)
+        self._complete(intact)
+
+    def _complete(self, present: set[str]) -> None:
+        for name in self.snapshot.folders:
+            if name not in present:
+                os.makedirs(self.root + name, exist_ok=True)
+        for name in self.snapshot.files.keys() - present:
+            copy = shutil.copy2(f"{self._store}{name}", self.root + name)
+            os.utime(copy, ns=(0, os.stat(copy).st_mtime_ns))
+            self._made[name] = _signature(os.stat(copy))
+        for name in self._links.keys() - present:
+            if os.path.exists(self._links[name]):
+                link(str(self._links[name]), self.root + name)
+                self._made[name] = _signature(os.lstat(self.root + name))
+
+    def _is_intact(self, name: str, found: os.stat_result) -> bool:
+        return self._made.get(name) == _signature(found)
+
+    def _entries(self, folder: str = "") -> Iterator[tuple[str, os.stat_result]]:
+        """A folder comes after its content. Python's caches stay from run to run, as their sources do."""
+        with suppress(FileNotFoundError), os.scandir(self.root + folder) as entries:
+            for entry in entries:
+                name = f"{folder}/{entry.name}"
+                with suppress(FileNotFoundError):  # the run may still be at work
+                    if entry.name != "__pycache__":
+                        found = entry.stat(follow_symlinks=False)
+                        if stat.S_ISDIR(found.st_mode):
+                            yield from self._entries(name)
+                        yield name, found
+
+
+def _signature(found: os.stat_result) -> Signature:
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_mode

@@ -1,0 +1,56 @@
+"""Every use of Ray that its documentation does not promise. Check each before allowing another version of Ray."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+# Only the head has this resource. A trial that merely drives a trainer stays there, as it is never reclaimed.
+HEAD_ONLY = {"node:__internal_head__": 0.0001}
+# Read by Ray's C++ side. It would start a worker for each core, and none could serve us: they lack our variables.
+NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+# Ray would lower its workers' priority so far that any other busy program starves them.
+EQUAL_PRIORITY = {"RAY_worker_niceness": "0"}
+
+
+def stay_on_loopback() -> None:
+    """Ray reads RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER once, at import, which the user's script may have done already."""
+    from ray._private import ray_constants
+
+    ray_constants.ENABLE_RAY_CLUSTER = False
+
+
+@contextmanager
+def quiet_about_dead_workers() -> Iterator[None]:
+    """With log_to_driver=False, Ray still prints a paragraph for each. The run's record has the cause."""
+    from ray._private import worker
+
+    worker._worker_logs_enabled = False
+    try:
+        yield
+    finally:
+        worker._worker_logs_enabled = True
+
+
+@contextmanager
+def losses_end_one_trial() -> Iterator[None]:
+    """Tune ends the whole experiment when Ray's memory monitor kills an actor, or a result is lost with its node."""
+    from ray.air.execution._internal.actor_manager import RayActorManager
+    from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError
+
+    original = RayActorManager._actor_task_failed
+
+    def as_a_death(manager: Any, tracked_actor_task: Any, exception: Exception) -> None:
+        if isinstance(exception, OutOfMemoryError | ObjectLostError):
+            exception = RayActorError(error_msg=str(exception).partition("\n")[0])
+        original(manager, tracked_actor_task, exception)
+
+    RayActorManager._actor_task_failed = as_a_death
+    try:
+        yield
+    finally:
+        RayActorManager._actor_task_failed = original
+
+
+def first_pending_trial(tune_controller: Any) -> Any:
+    """Tune's own scheduler looks through every trial there has been, at each of its steps."""
+    return next((trial for trial in tune_controller.get_live_trials() if trial.status == "PENDING"), None)

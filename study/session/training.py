@@ -1,0 +1,93 @@
+"""Train what some studies lack, on one start of Ray."""
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any
+
+from study.engine import cluster
+from study.engine.dispatcher import Dispatcher, Work
+from study.engine.isolation.launcher import Launcher
+from study.engine.workspace import Workspace
+from study.session.session import Session
+from study.support import provenance
+
+
+class Training(ExitStack):
+    """Ray starts when it is first needed, and stops when this is left."""
+
+    def __init__(self, address: str | None, callbacks: Sequence[Any] = ()) -> None:
+        super().__init__()
+        self.address, self.callbacks, self.is_remote = address, callbacks, cluster.is_remote(address)
+        # It goes after Ray, whose workers write to it. A cluster's may outlast us by a moment.
+        self.scratch = Path(
+            self.enter_context(TemporaryDirectory(prefix="study-", ignore_cleanup_errors=True))
+        ).resolve()
+        self._workspaces: dict[Session, Workspace] = {}
+        self._is_connected = False
+
+    def libraries_of_nodes(self) -> list[dict[str, str]]:
+        if not self.is_remote:
+            return []
+        self._connect()
+        return cluster.libraries_of_nodes()
+
+    def prepare(self, session: Session) -> None:
+        """Bad data shows here, before Ray starts, and the slow libraries load while it does."""
+        if session not in self._workspaces:
+            self._workspaces[session] = workspace = workspace_of(session, self.scratch, self.is_remote)
+            if not self.is_remote:
+                self.enter_context(closing(Launcher(workspace)))
+
+    def train(self, work: dict[Session, Work], is_watched: bool = True) -> None:
+        """Studies that ask for the same resources share workers; others follow one another."""
+        for resources in dict.fromkeys(session.plan.spec.resources for session in work):
+            sessions = [session for session in work if session.plan.spec.resources == resources]
+            dispatcher = Dispatcher(
+                [work[session] for session in sessions], may_share_jobs=not self.callbacks
+            )
+            try:
+                nodes = self._run(dispatcher, sessions, is_watched)
+            finally:
+                for study in dispatcher.studies:
+                    study.committer.flush(older_than=0)
+                    study.committer.writer.flush()
+            for session in sessions:
+                session.claim.hardware = provenance.hardware(nodes)
+
+    def _run(
+        self, dispatcher: Dispatcher, sessions: list[Session], is_watched: bool
+    ) -> list[dict[str, float]]:
+        def tick() -> None:
+            for session in sessions if is_watched else []:
+                session.tick()
+
+        self._connect()
+        from study.engine.tune import (
+            run_on_tune,  # only now that the variables which Ray reads at import are set
+        )
+
+        workspaces = [self._workspaces[session] for session in sessions]
+        return run_on_tune(dispatcher, workspaces, sessions[0].plan.spec.resources, tick, self.callbacks)
+
+    def _connect(self) -> None:
+        if not self._is_connected:
+            self.enter_context(cluster.connected(self.address))
+            self._is_connected = True
+
+
+def workspace_of(session: Session, scratch: Path, is_remote: bool = False) -> Workspace:
+    plan, program = session.plan, session.plan.program
+    references = [run.configuration for runs in plan.references.values() for run in runs.values()]
+    stages = [stage.first_stage for stage in plan.untuned.values() if stage.first_stage]
+    configurations = [*plan.untuned.values(), *references, *stages]
+    for configuration in configurations:
+        program.trainable.prepare(configuration.settings)
+    program.check_identity_unchanged()
+    program.freeze(Path(mkdtemp(prefix="snapshot-", dir=scratch)))
+    resources = plan.spec.resources
+    return Workspace.of(
+        program, configurations, scratch, math.ceil(resources.cpu), resources.checkpoint_seconds, is_remote
+    )
