@@ -8,8 +8,8 @@ import torch
 from benchmarks.baselines import padded_lstm
 from benchmarks.tasks import prepared
 from benchmarks.timing import Row, cpu_seconds, medians, speedup
-from study.qa.build import build_task
-from study.qa.loop import Learner, train_epoch
+from study.qa.tasks.build import build_task
+from study.qa.training.loop import Learner, train_epoch
 
 QUESTIONS, QUICK_QUESTIONS = 1500, 100
 SETTINGS = {"data": "wikisql", "encoder": "minilm-table", "encoder.dim": 300, "model": "attentive-bilstm"}

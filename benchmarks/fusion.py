@@ -40,7 +40,6 @@ def compare(scratch: Path, quick: bool, values: Settings, seeds: int = SEEDS) ->
         work()
         return clock() - start
 
-    qa.warm_up(settings)
     ours, baseline = medians(lambda: timed(together), lambda: timed(singly), quick=quick)
     notes = f"Wall time on {torch.cuda.get_device_name()}" if on_gpu else "CPU time; the target is for a GPU"
     return speedup(f"An epoch of {seeds} seeds fused, on {settings['data.name']}", ours, baseline, 8, notes)

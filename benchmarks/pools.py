@@ -9,12 +9,12 @@ import numpy as np
 
 from benchmarks.tasks import WIKIQA, prepared
 from benchmarks.timing import Row, cpu_seconds, duration, growth, megabytes
-from study.qa.pools import Search, find_pools
-from study.qa.tokens import Tokens
+from study.qa.encoders.pools import PoolSearch, find_pools
+from study.qa.encoders.tokens import Tokens
 
 TIMES = 10
 QUICK_LIMIT = {"data.limit": 20}
-SEARCH = Search("l2", own_candidates=False, l_q=10, l_a=50).widened()
+SEARCH = PoolSearch("l2", own_candidates=False, l_q=10, l_a=50).widened()
 
 
 def enlarged(tokens: Tokens) -> Tokens:

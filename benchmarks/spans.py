@@ -14,7 +14,6 @@ SETTINGS = {"data": "squad", "encoder": "minilm-table", "encoder.dim": 64, "trai
 def epoch(scratch: Path, model: str, questions: int) -> float:
     limits = {"data.limit.train": questions, "data.limit.dev": questions // 5, "data.limit.test": 1}
     settings, context = prepared(scratch, SETTINGS, limits, {"model": model})
-    qa.warm_up(settings)
     return cpu_seconds(lambda: list(qa.fit(settings, 0, context)))
 
 

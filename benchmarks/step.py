@@ -11,9 +11,8 @@ import numpy as np
 
 from benchmarks.tasks import WIKIQA, prepared
 from benchmarks.timing import Row, cpu_seconds, medians, speedup
-from study.qa.build import build_task
-from study.qa.loop import gradient
-from study.qa.optimizer import Optimizer
+from study.qa.tasks.build import build_task
+from study.qa.training.loop import Learner, backward_alone
 from tests.models.transcription import transcribed
 
 STEPS, QUICK_STEPS = 40, 3
@@ -26,14 +25,15 @@ def measure(scratch: Path, quick: bool) -> Iterator[Row]:
         task = build_task(settings, 0, context)
         if direct:
             task.model.forward = partial(transcribed, task.model)
-        optimizer = Optimizer(task.model, task.settings)
+        learner = Learner(task, 0)
         plan = task.plan(np.random.default_rng(0))[: QUICK_STEPS if quick else STEPS]
         batches = [task.inputs.batch(rows, task.neighbours) for rows in plan]
 
         def steps(count: int) -> None:
             for rows, batch in zip(plan[:count], batches, strict=False):
                 if whole:
-                    optimizer.step(gradient(task, optimizer.weights, rows, context)[1], task.settings.lr)
+                    backward_alone({learner: rows})
+                    learner.updater.step(task.settings.lr)
                 else:
                     task.model.zero_grad()
                     task.model(batch).sum().backward()

@@ -19,8 +19,8 @@ from benchmarks.timing import Desk, Row, cpu_seconds, speedup
 from study.engine.cluster import environment
 from study.errors import StudyError
 from study.qa.data import SPLITS, Question
-from study.qa.metrics import Judge
-from study.qa.tokens import read_questions
+from study.qa.encoders.tokens import read_split
+from study.qa.tasks.metrics import SelectionMetrics
 from study.qa.trainable import qa
 
 CHECKPOINT = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -70,7 +70,7 @@ def theirs(scratch: Path, train: list[Question], dev: list[Question], test: list
     scores = model.predict(pairs(dev))
     epoch = time.process_time() - start
     offsets = np.cumsum([0, *(len(question.labels) for question in dev)])
-    dev_map = fmean(Judge(classify=False)("dev", scores, labels(dev), offsets)["map"])
+    dev_map = fmean(SelectionMetrics(classify=False)("dev", scores, labels(dev), offsets)["map"])
     return epoch, cpu_seconds(lambda: model.predict(pairs(test))), dev_map
 
 
@@ -81,7 +81,7 @@ def measure(scratch: Path, quick: bool) -> Iterator[Row]:
 
     budget = QUICK if quick else BUDGET
     texts = prepared(scratch, SETTINGS, budget)[1].inputs["texts"]  # and downloads
-    train, dev, test = (read_questions(texts, split) for split in SPLITS)
+    train, dev, test = (read_split(texts, split) for split in SPLITS)
     our_epoch, our_prediction, our_map = ours(scratch, budget)
     epoch, prediction, their_map = theirs(scratch, train, dev, test)
     notes = f"CPU time; {len(pairs(train)):,} pairs; dev MAP {our_map:.3f} against {their_map:.3f}"

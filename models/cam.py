@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from .inputs import Batch, Text
-from .layers import Window, exclusion, max_over_tokens
+from .layers import Convolution, additive_mask, max_over_tokens
 from .settings import CamSettings
 
 
@@ -14,7 +14,9 @@ class Cam(nn.Module):
         hidden = settings.hidden
         self.gated = nn.Linear(dim, 2 * hidden)
         self.align = nn.Linear(hidden, hidden)
-        self.windows = nn.ModuleList(Window(hidden, hidden, width + 1) for width in range(settings.width))
+        self.windows = nn.ModuleList(
+            Convolution(hidden, hidden, width + 1) for width in range(settings.width)
+        )
         self.head = nn.Sequential(
             nn.Dropout(dropout), nn.Linear(hidden * settings.width, hidden), nn.Tanh(), nn.Linear(hidden, 1)
         )
@@ -29,7 +31,7 @@ class Cam(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         question, answer = self.prepare(batch.question), self.prepare(batch.answer)
         logits = answer @ self.align(question)[batch.owner].mT  # (B, n, m)
-        attention = (logits + exclusion(batch.question.mask)[batch.owner, None]).softmax(2)
+        attention = (logits + additive_mask(batch.question.mask)[batch.owner, None]).softmax(2)
         compared = answer * (attention @ question[batch.owner])
         pooled = [max_over_tokens(window(compared), batch.answer.mask).relu() for window in self.windows]
         return self.head(torch.cat(pooled, 1))[:, 0]

@@ -5,24 +5,18 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-def exclusion(mask: Tensor) -> Tensor:
+def additive_mask(mask: Tensor) -> Tensor:
     """0 at real tokens and -inf at padding: add it before a max or a softmax."""
     return torch.where(mask, 0.0, -torch.inf)
 
 
 def max_over_tokens(states: Tensor, mask: Tensor) -> Tensor:
     """(B, tokens, h) to (B, h)."""
-    return (states + exclusion(mask)[:, :, None]).max(1).values
+    return (states + additive_mask(mask)[:, :, None]).max(1).values
 
 
 class Dropout(nn.Dropout):
-    """Torch's dropout, but a caller can draw the mask beforehand and hand it in as the buffer `mask`."""
-
-    mask: Tensor | None
-
-    def __init__(self, p: float) -> None:
-        super().__init__(p)
-        self.register_buffer("mask", None, persistent=False)
+    """Dropout whose mask can also be drawn from a given generator."""
 
     def draw(self, empty: Tensor, generator: torch.Generator | None = None) -> Tensor:
         return empty.bernoulli_(1 - self.p, generator=generator).div_(1 - self.p)
@@ -30,10 +24,10 @@ class Dropout(nn.Dropout):
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and self.p):
             return input
-        return input * (self.draw(input.new_empty(input.shape)) if self.mask is None else self.mask)
+        return input * self.draw(input.new_empty(input.shape))
 
 
-class Window(nn.Module):
+class Convolution(nn.Module):
     """A convolution over (B, tokens, d) that is zero at padding, as a matrix product.
 
     A library convolution plans anew for each shape, and trimmed batches have many shapes.

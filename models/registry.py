@@ -21,9 +21,12 @@ class Preset:
     def needs_transformer(self) -> bool:
         return self.code.startswith("transformer:")
 
+    @property
+    def module(self) -> str:
+        return f"{__package__}.{self.code.partition(':')[0]}"
+
     def load(self) -> Any:
-        module, name = self.code.split(":")
-        return getattr(import_module(f".{module}", __package__), name)
+        return getattr(import_module(self.module), self.code.partition(":")[2])
 
 
 MMN_TRAINING = {
@@ -58,7 +61,7 @@ MODELS = {
     ),
     "cnn": Preset("siamese:Cnn", CnnSettings, train=BILSTM_TRAINING),
     "cam": Preset("cam:Cam", CamSettings, train={"lr": 2e-3}),
-    "cross-encoder": Preset("transformer:Plain", ModelSettings),
+    "cross-encoder": Preset("transformer:CrossEncoderHead", ModelSettings),
 }
 
 SPAN = {"hops": 4, "k_q": 15, "k_a": 150}
@@ -74,6 +77,6 @@ SPAN_MODELS = {
         SPAN | SPAN_REPAIRS,
         {"lr": 0.01, "batch_size": 16, "average": 0.95},
     ),
-    "cross-encoder": Preset("transformer:PlainSpan", SpanSettings),
+    "cross-encoder": Preset("transformer:CrossEncoderSpanHead", SpanSettings),
 }
 BY_TASK = {"selection": MODELS, "span": SPAN_MODELS}

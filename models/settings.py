@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 
-class Section(BaseModel):
+class SettingsBlock(BaseModel):
     """One section of a spec."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
@@ -18,7 +18,7 @@ class Section(BaseModel):
         return self.model_dump(exclude=self.unused())
 
 
-class ModelSettings(Section):
+class ModelSettings(SettingsBlock):
     question_length: int = Field(16, ge=1, le=512, description="Tokens kept of a question (m).")
     answer_length: int = Field(48, ge=1, le=1024, description="Tokens kept of an answer (n).")
 

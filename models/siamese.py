@@ -5,8 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .inputs import Batch, Text
-from .layers import Window, exclusion, max_over_tokens
-from .packed_lstm import distinct_words, read_words
+from .layers import Convolution, additive_mask, max_over_tokens
 from .settings import CnnSettings, LstmSettings
 
 
@@ -51,7 +50,7 @@ class Attention(nn.Module):
 
     def forward(self, h_a: Tensor, mask: Tensor, o_q: Tensor) -> Tensor:
         logits = self.w_ms(torch.tanh(self.W_am(h_a) + self.W_qm(o_q)[:, None]))  # (B, n, 1)
-        return h_a * (logits + exclusion(mask)[:, :, None]).softmax(1)
+        return h_a * (logits + additive_mask(mask)[:, :, None]).softmax(1)
 
 
 class Siamese(nn.Module):
@@ -73,7 +72,7 @@ class Siamese(nn.Module):
 
 class Lstm(Siamese):
     def __init__(self, settings: LstmSettings, dim: int, dropout: float) -> None:
-        size = settings.hidden * (2 if settings.bidirectional else 1)
+        size = 2 * settings.hidden if settings.bidirectional else settings.hidden
         super().__init__(dropout, Attention(size) if settings.attentive else None)
         self.layers = nn.ModuleList(
             Recurrence(size if layer else dim, settings.hidden, settings.bidirectional)
@@ -81,10 +80,8 @@ class Lstm(Siamese):
         )
 
     def encode(self, *texts: Text) -> list[Tensor]:
-        states, layers = [text.vectors for text in texts], list(self.layers)
-        if states[0].is_cpu and (words := distinct_words(texts)):
-            states = read_words(list(layers.pop(0).children()), texts, *words)
-        for layer in layers:
+        states = [text.vectors for text in texts]
+        for layer in self.layers:
             states = [layer(each, text.mask) for each, text in zip(states, texts, strict=True)]
         return states
 
@@ -92,7 +89,7 @@ class Lstm(Siamese):
 class Cnn(Siamese):
     def __init__(self, settings: CnnSettings, dim: int, dropout: float) -> None:
         super().__init__(dropout)
-        self.window = Window(dim, settings.hidden, settings.width)
+        self.window = Convolution(dim, settings.hidden, settings.width)
 
     def encode(self, *texts: Text) -> list[Tensor]:
         return [self.window(text.vectors).relu() for text in texts]

@@ -1,19 +1,28 @@
 """A Hugging Face encoder that reads a question and an answer together, and any model on top of it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from . import packed_bert
 from .inputs import Batch, Text
 from .settings import ModelSettings
 
-# The padding that is worth one more pass to avoid, and the most that a pass holds. In tokens.
-PASSES = {"cpu": (128, 2048), "packed": (4096, 6144), "cuda": (4096, 32768)}
+# A batch goes through the network in passes of like length. By device: the most padding and tokens in a pass.
+PASSES = {"cpu": (128, 2048), "cuda": (4096, 32768)}
+
+
+def passes(lengths: Sequence[int], padding: int, size: int) -> Iterator[slice]:
+    """Cut lengths, the longest first, into runs of at most `size` tokens with at most `padding` wasted."""
+    start = wasted = 0
+    for index, length in enumerate(lengths):
+        wasted += lengths[start] - length
+        if index > start and (wasted > padding or (index + 1 - start) * lengths[start] > size):
+            yield slice(start, index)
+            start, wasted = index, 0
+    yield slice(start, len(lengths))
 
 
 class Encoded(NamedTuple):
@@ -26,32 +35,16 @@ class Encoded(NamedTuple):
 
 
 class Backbone(nn.Module):
-    """A batch's ids are the checkpoint's plus 1, which leaves 0 for padding."""
+    """Reads a batch's pairs with a checkpoint. The batch's ids are the checkpoint's plus 1, as 0 is padding."""
 
     def __init__(self, network: Any, template: Sequence[Sequence[int]], pad: int, bf16: bool) -> None:
         """`template` has an (id, type) for each special token, with ids -1 and -2 for the two texts."""
         super().__init__()
         self.network, self.template, self.pad, self.bf16 = network, template, pad, bf16
         self._body, network.base_model.forward = network.base_model.forward, self._in_precision
-        config = network.config
-        self.packs = config.model_type in packed_bert.FAMILIES and not getattr(config, "is_decoder", False)
-
-    @contextmanager
-    def _packed(self, lengths: Sequence[int], first_only: bool) -> Iterator[None]:
-        """Let the network run its layers without padding. Its embeddings and its head stay as they are."""
-        from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions as Output
-
-        encoder = self.network.base_model.encoder
-        encoder.forward = lambda states, *_, **__: Output(
-            packed_bert.read(encoder.layer, states, lengths, first_only)
-        )
-        try:
-            yield
-        finally:
-            del encoder.forward
 
     def _in_precision(self, *arguments: Any, **named: Any) -> Any:
-        """Only the body runs in bf16: scores with its 8 bits would tie."""
+        """Only the body runs in bf16. The head does not, since scores with 8 bits of precision would often tie."""
         with torch.autocast(self.network.device.type, torch.bfloat16, self.bf16):
             output = self._body(*arguments, **named)
         for name in output.keys() & {"last_hidden_state", "pooler_output"}:
@@ -89,14 +82,11 @@ class Backbone(nn.Module):
         ids, types, lengths, places = self._joined(question, answer)
         lengths, order = lengths.sort(descending=True, stable=True)
         sizes, m, device = lengths.tolist(), question.shape[1], ids.device.type
-        packs = self.packs and device == "cpu"
-        first_only = not (tokens or hasattr(self.network, "qa_outputs"))
         states, own = [], []
         with torch.autocast(device, enabled=False):  # while it is open, the passes share their bf16 weights
-            for run in packed_bert.passes(sizes, *PASSES["packed" if packs else device]):
+            for run in passes(sizes, *PASSES[device]):
                 rows, width = order[run], sizes[run.start]
-                with self._packed(sizes[run], first_only) if packs else nullcontext():
-                    output, hidden = self._pass(ids[rows, :width], types[rows, :width])
+                output, hidden = self._pass(ids[rows, :width], types[rows, :width])
                 wanted = F.pad(places[rows, : None if tokens else 0], (1, 0))
                 wanted = wanted + hidden.shape[1] * torch.arange(len(rows), device=ids.device)[:, None]
                 states.append(F.embedding(wanted, hidden.flatten(0, 1)))
@@ -117,7 +107,7 @@ class Backbone(nn.Module):
         return logits[:, 0] if logits.shape[1] == 1 else logits[:, 1] - logits[:, 0]
 
 
-class Plain(nn.Module):
+class CrossEncoderHead(nn.Module):
     """The usual cross-encoder: a linear score of the first token's state."""
 
     outputs = 1
@@ -130,7 +120,7 @@ class Plain(nn.Module):
         return self.score(encoded.first)[:, 0]
 
 
-class PlainSpan(Plain):
+class CrossEncoderSpanHead(CrossEncoderHead):
     """The usual span head: a start and an end logit from each token's state."""
 
     outputs = 2
@@ -150,12 +140,12 @@ class OnTransformer(nn.Module):
         """A frozen backbone stays outside, and `forward` is given what it computes."""
         super().__init__()
         self.backbone = backbone
-        self.head = None if backbone and has_own and isinstance(head, Plain) else head
+        self.head = None if backbone and has_own and isinstance(head, CrossEncoderHead) else head
         self.gate = nn.Parameter(torch.zeros(())) if has_own and self.head is not None else None
 
-    def added(self) -> list[nn.Parameter]:
+    def head_weights(self) -> list[nn.Parameter]:
         """The weights that learn at the head's rate."""
-        if self.backbone is None or self.head is None or isinstance(self.head, Plain):
+        if self.backbone is None or self.head is None or isinstance(self.head, CrossEncoderHead):
             return []
         return [*self.parameters(recurse=False), *self.head.parameters()]
 
@@ -166,10 +156,12 @@ class OnTransformer(nn.Module):
     def forward(self, batch: Batch, encoded: Encoded | None = None) -> Tensor:
         if encoded is None:
             assert self.backbone is not None
-            encoded = self.backbone(batch, tokens=self.head is not None and type(self.head) is not Plain)
+            encoded = self.backbone(
+                batch, tokens=self.head is not None and type(self.head) is not CrossEncoderHead
+            )
         if self.head is None:
             return encoded.own
-        output = self.head(encoded if isinstance(self.head, Plain) else contextual(batch, encoded))
+        output = self.head(encoded if isinstance(self.head, CrossEncoderHead) else contextual(batch, encoded))
         return output if self.gate is None else encoded.own + self.gate * output
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from study.qa.tokens import Tokens
+from study.qa.encoders.tokens import Tokens
 
 HIDDEN, DROPOUT, BATCH, MARGIN = 60, 0.3, 64, 0.2
 

@@ -1,80 +1,71 @@
-"""Top-k pooling, memory refinement and mnemonic matching (Eq. 1, 8-15).
+"""Top-k pooling, memory refinement and mnemonic matching (§3.3-3.4, Eq. 1 and 8-15).
 
-Inside this module the batch comes last, (m, n, B): sums over rows and over columns then both run along
-contiguous memory, and a step's weights apply to the whole batch in one matrix product.
+Inside this module the batch comes last, so the paper's m × n matrices are (m, n, B). Sums over rows and over
+columns then both run along contiguous memory, and a step's weights apply to the batch in one matrix product.
 Padded cells of a memory hold arbitrary finite values. Whatever sums over tokens masks them.
 """
 
-from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from ..inputs import Batch
-from ..layers import exclusion
-from .context import Context
+from ..layers import additive_mask
 from .settings import MemorySettings
 from .weights import bias, constant, weight
 
-Update = Callable[[Tensor, int], Tensor]  # a memory and the hop's number, to the next memory
-
-
-class Order(torch.autograd.Function):
-    """The argsort of each column. On a CPU, NumPy's is several times faster than torch's."""
-
-    @staticmethod
-    def forward(keys: Tensor) -> Tensor:
-        return torch.from_numpy(keys.numpy().argsort(-3)) if keys.is_cpu else keys.argsort(-3)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
-        pass
-
-    @staticmethod
-    def vmap(info: Any, in_dims: tuple[int], keys: Tensor) -> tuple[Tensor, int]:
-        return Order.apply(keys.movedim(in_dims[0], 0)), 0
-
 
 def top_k(S: Tensor, rows: Tensor, k: int) -> Tensor:
-    """Eq. 8-9: the largest of each column's real rows, then zeros."""
-    order = Order.apply(-exclusion(rows)[:, None] - S.detach())
-    return S.gather(0, order[:k]) * rows[:k, None].to(S.dtype)
+    """Eq. 8-9: the k largest of each column's real rows, then zeros. (m, n, B) to (k, n, B)."""
+    largest = (S + additive_mask(rows)[:, None]).topk(min(k, len(S)), 0).values
+    return largest.masked_fill(~rows[:k, None], 0)
+
+
+class StepInputs(NamedTuple):
+    """What a step reads besides the memory. It is the same at every hop."""
+
+    M_0: Tensor  # (m, n, B)
+    y: Tensor  # (n, B), Y w_y of Eq. 12
+    padding: Tensor  # (m, 1, B), 0 at real rows and -inf at the others
+    w_a: Tensor | None = None  # (n, B), 0 at padded columns; None without attention
+    shifts: Tensor | None = None  # (T, B), w_p P w_a + b_a of Eq. 14 for each hop
 
 
 class Step(nn.Module):
     """The row step (Eq. 10-14). Given everything transposed, it is the column step (Eq. 15)."""
 
     def __init__(self, settings: MemorySettings, rows: int, columns: int, dim: int, k: int | None) -> None:
+        """With no `k`, the step does not attend."""
         super().__init__()
         self.k = k
         self.W, self.b, self.w_y = weight(rows, 4), bias(settings, rows, columns), weight(dim)
         if k is not None:
             self.w_p, self.w_a, self.b_a = weight(settings.hops, k), weight(columns), bias(settings)
 
-    def attention(self, S: Tensor, rows: Tensor, columns: Tensor) -> Update:
-        """Eq. 13-14: the weight α of each row, (m, 1, B)."""
+    def inputs(self, S: Tensor, M_0: Tensor, y: Tensor, rows: Tensor, columns: Tensor) -> StepInputs:
+        """`rows`, (m, B), and `columns`, (n, B), are true at real tokens."""
+        M_0, y, padding = M_0.contiguous(), y.contiguous(), additive_mask(rows)[:, None].to(S.dtype)
         if self.k is None:
-            uniform = (rows.to(S.dtype) / rows.sum(0))[:, None]
-            return lambda M, hop: uniform
-        w_a = self.w_a[: len(columns), None] * columns  # (n, B)
-        pooled = (top_k(S, rows, self.k) * w_a).sum(1)  # P w_a: (k, B)
-        shifts = (self.w_p[:, : len(pooled)] @ pooled + self.b_a).unbind()
-        padding = exclusion(rows)[:, None]
-        return lambda M, hop: (((M * w_a).sum(1, keepdim=True) + shifts[hop]).tanh() + padding).softmax(0)
+            return StepInputs(M_0, y, padding)
+        P = top_k(S, rows, self.k)
+        w_a = self.w_a[: len(columns), None] * columns
+        return StepInputs(M_0, y, padding, w_a, self.w_p[:, : len(P)] @ (P * w_a).sum(1) + self.b_a)
 
-    def forward(self, S: Tensor, M_0: Tensor, y: Tensor, rows: Tensor, columns: Tensor) -> Update:
-        """Do once what the hops share. `y` is Y w_y, (n, B); the masks are (m, B) and (n, B)."""
-        m, n, _ = S.shape
-        W, b = self.W[:m], self.b[:m, :n, None]
-        attend = self.attention(S, rows, columns)
+    def attention(self, M: Tensor, inputs: StepInputs, hop: int) -> Tensor:
+        """α, each row's weight, (m, 1, B)."""
+        if inputs.w_a is None or inputs.shifts is None:
+            return inputs.padding.softmax(0)  # all real rows alike
+        z = torch.tanh((M * inputs.w_a).sum(1, keepdim=True) + inputs.shifts[hop])  # Eq. 14
+        return (z + inputs.padding).softmax(0)  # Eq. 13
 
-        def update(M: Tensor, hop: int) -> Tensor:
-            M = M.contiguous()
-            context = Context.apply(M, M_0, y, attend(M, hop))  # Eq. 11-12
-            return (torch.mm(W, context.flatten(1)).view_as(M) + b).relu_()  # Eq. 10
-
-        return update
+    def forward(self, M: Tensor, inputs: StepInputs, hop: int) -> Tensor:
+        m, n, _ = M.shape
+        M, M_0, y = M.contiguous(), inputs.M_0, inputs.y
+        alpha = self.attention(M, inputs, hop)
+        A = M * y, (M - y).abs(), M * M_0, (M - M_0).abs()  # Eq. 12
+        context = torch.stack([(alpha * feature).sum(0) for feature in A])  # Eq. 11: (4, n, B)
+        return torch.relu((self.W[:m] @ context.flatten(1)).view_as(M) + self.b[:m, :n, None])  # Eq. 10
 
 
 class Memory(nn.Module):
@@ -91,35 +82,44 @@ class Memory(nn.Module):
         if settings.residual:
             self.gamma = constant(0)
 
-    def updates(self, batch: Batch, S: Tensor, M_0: Tensor) -> list[Update]:
-        """The steps of one hop."""
-        m, n, _ = S.shape
-        rows = batch.question.mask.T.index_select(1, batch.owner)
-        columns = batch.answer.mask.T.contiguous()
-        updates = []
-        if self.settings.refine == "direct":
-            W, b, real = self.W[:n, :n].T, self.b[:m, :n, None], columns.to(S.dtype)
-            updates.append(lambda M, hop: (W @ (torch.addcmul(S, M, M_0) * real) + b).relu_())
-        if self.settings.steps("rows"):
-            y = (batch.answer.vectors @ self.rows.w_y).T.contiguous()
-            updates.append(self.rows(S, M_0, y, rows, columns))
-        if self.settings.steps("columns"):
-            x = (batch.question.vectors @ self.columns.w_y).T.index_select(1, batch.owner)
-            mirrored = self.columns(S.transpose(0, 1), M_0.transpose(0, 1).contiguous(), x, columns, rows)
-            updates.append(lambda M, hop: mirrored(M.transpose(0, 1), hop).transpose(0, 1))
-        return updates
-
     def forward(self, batch: Batch, S: Tensor, M_0: Tensor) -> list[Tensor]:
         """M_0 .. M_T. They are (B, m, n), as are the arguments."""
-        S, M = (matrix.permute(1, 2, 0).contiguous() for matrix in (S, M_0))
-        updates, memories = self.updates(batch, S, M), [M_0]
+        refine = self.refine_directly if self.settings.refine == "direct" else self.refine
+        memories = refine(batch, S.permute(1, 2, 0).contiguous(), M_0.permute(1, 2, 0).contiguous())
+        return [M_0, *(M.permute(2, 0, 1) for M in memories)]
+
+    def refine(self, batch: Batch, S: Tensor, M_0: Tensor) -> list[Tensor]:
+        """§3.4: M_1 .. M_T. Each hop updates the rows, then the columns."""
+        question, answer, owner, _ = batch
+        rows, columns = question.mask.T.index_select(1, owner), answer.mask.T.contiguous()
+        for_rows = for_columns = None
+        if self.settings.steps("rows"):
+            y = (answer.vectors @ self.rows.w_y).T
+            for_rows = self.rows.inputs(S, M_0, y, rows, columns)
+        if self.settings.steps("columns"):
+            x = (question.vectors @ self.columns.w_y).T.index_select(1, owner)
+            for_columns = self.columns.inputs(S.transpose(0, 1), M_0.transpose(0, 1), x, columns, rows)
+
+        M, memories = M_0, []
         for hop in range(self.settings.hops):
-            for update in updates:
-                M = update(M, hop)
-            memories.append(M.permute(2, 0, 1))
+            if for_rows:
+                M = self.rows(M, for_rows, hop)  # Eq. 10
+            if for_columns:
+                M = self.columns(M.transpose(0, 1), for_columns, hop).transpose(0, 1)  # Eq. 15
+            memories.append(M)
+        return memories
+
+    def refine_directly(self, batch: Batch, S: Tensor, M_0: Tensor) -> list[Tensor]:
+        """MMN-Md, for which the paper has no equation: M_t = ReLU((M_t-1 ⊙ M_0 + S) W + b)."""
+        m, n, _ = S.shape
+        W, b, columns = self.W[:n, :n], self.b[:m, :n, None], batch.answer.mask.T.to(S.dtype).contiguous()
+        M, memories = M_0, []
+        for _ in range(self.settings.hops):
+            M = torch.relu(W.T @ ((M * M_0 + S) * columns) + b)
+            memories.append(M)
         return memories
 
     def match(self, M: Tensor, S: Tensor) -> Tensor:
-        """Eq. 1."""
+        """Eq. 1, or its residual repair."""
         F = S * M.contiguous()
         return S + self.settings.gate * self.gamma * F if self.settings.residual else F

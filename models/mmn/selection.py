@@ -9,7 +9,7 @@ from ..inputs import Batch
 from .head import Head
 from .memory import Memory
 from .settings import MmnSettings
-from .similarity import PoolSlots, Similarity
+from .similarity import PoolSlots, Similarity, same_tokens
 from .weights import constant
 
 
@@ -38,13 +38,15 @@ class Mmn(nn.Module):
             self.register_buffer("noise", torch.randn(m, n) - 1)
 
     def compare(self, batch: Batch) -> Tensor:
+        """S, by Eq. 2: (B, m, n)."""
         question, answer, owner, _ = batch
         product = self.similarity.product(question.vectors, answer.vectors, owner)
         if self.settings.exact_match:
-            product = product + self.exact * (question.ids[owner, :, None] == answer.ids[:, None])
+            product = product + self.exact * same_tokens(batch)
         return self.similarity.squash(product)
 
     def remember(self, batch: Batch, S: Tensor) -> list[Tensor]:
+        """M_0 .. M_T (§3.1.4 and §3.4)."""
         if self.memory is None:
             return []
         if self.settings.init == "pools":
@@ -56,7 +58,10 @@ class Mmn(nn.Module):
         return self.memory(batch, S, M_0)
 
     def undecayed(self) -> list[nn.Parameter]:
-        """The repairs' scalar gains, and a residual memory, which decay would erase before γ opens."""
+        """What weight decay spares: the repairs' scalar gains, and the weights behind a residual memory.
+
+        Those get almost no gradient while γ is near 0, so decay would erase them first.
+        """
         weights = [w for w in (*self.parameters(recurse=False), *self.head.parameters()) if not w.ndim]
         if self.memory is None or not self.settings.residual:
             return weights
@@ -68,9 +73,12 @@ class Mmn(nn.Module):
         return weights
 
     def forward(self, batch: Batch) -> Tensor:
-        S = self.compare(batch)
-        F = S if self.memory is None else self.memory.match(self.remember(batch, S)[-1], S)
-        return self.head(batch, F)
+        S = self.compare(batch)  # Eq. 2
+        if self.memory is None:
+            return self.head(batch, S)
+        M_T = self.remember(batch, S)[-1]  # Eq. 4-5 and 8-15
+        F = self.memory.match(M_T, S)  # Eq. 1
+        return self.head(batch, F)  # Eq. 16-17
 
     def trace(self, batch: Batch) -> Trace:
         """The scores that the model would give if it stopped after each hop."""

@@ -11,7 +11,14 @@ from .settings import MemorySettings, MmnSettings
 from .weights import bias, weight
 
 
+def same_tokens(batch: Batch) -> Tensor:
+    """(B, m, n), true where a question's token is also the answer's."""
+    return batch.question.ids[batch.owner, :, None] == batch.answer.ids[:, None]
+
+
 class Similarity(nn.Module):
+    """Eq. 2, in two halves, so that the pools can supply a product of their own."""
+
     def __init__(self, settings: MemorySettings, dim: int, pooled: bool = False) -> None:
         super().__init__()
         self.form = settings.similarity
@@ -23,13 +30,14 @@ class Similarity(nn.Module):
             self.p1, self.p2 = weight(dim), weight(dim)
 
     def product(self, X: Tensor, Y: Tensor, owner: Tensor) -> Tensor:
-        """(Q, m, d) and (B, n, d) to (B, m, n)."""
+        """X p1ᵀ p2 Yᵀ in the chosen reading. X is (Q, m, d), Y is (B, n, d), and the result (B, m, n)."""
         if self.form == "rank-one":
             return (X @ self.p1).index_select(0, owner)[:, :, None] * (Y @ self.p2)[:, None]
         scale = 1 + self.w if self.form == "full" else self.p1 @ self.p2
         return (X * scale).index_select(0, owner) @ Y.mT
 
     def squash(self, product: Tensor) -> Tensor:
+        """tanh(product + b_s)."""
         _, m, n = product.shape
         return torch.tanh(product if self.b_s is None else product + self.b_s[:m, :n])
 
@@ -53,15 +61,18 @@ class PoolSlots(nn.Module):
         self.U = weight(n, settings.l_a * n)
 
     def forward(self, batch: Batch, pools: Pools, similarity: Similarity) -> Tensor:
+        """(B, m, n)."""
         m, n = batch.question.mask.shape[1], batch.answer.mask.shape[1]
-        V = self.V[:m]
-        questions, answers = pools.questions.flatten(1), pools.answers.flatten(1)
-        question_words = F.embedding(questions, pools.table)  # (Q, l_q m, d)
-        if similarity.form == "scalar":
-            X_s = V @ question_words * (similarity.p1 @ similarity.p2)  # (Q, m, d)
-            words = (pools.table @ X_s.flatten(0, 1).T).reshape(-1, m)  # (words Q, m)
-            return (self.U[:n] @ F.embedding(answers * len(X_s) + batch.owner[:, None], words)).mT
-        x = F.linear(question_words @ similarity.p1, V)
-        answer_words = (similarity.p2 @ by_component(pools.table)).index_select(0, answers.flatten())
-        y = F.linear(answer_words.view_as(answers), self.U)[:, :n]
-        return x.index_select(0, batch.owner)[:, :, None] * y[:, None]
+        X_m = F.embedding(pools.questions.flatten(1), pools.table)  # (Q, l_q m, d)
+        Y_m_ids = pools.answers.flatten(1)  # (B, l_a n), rows of the table
+        if similarity.form == "scalar":  # (p1·p2) X_s Y_sᵀ
+            X_s = self.V[:m] @ X_m * (similarity.p1 @ similarity.p2)  # Eq. 4: (Q, m, d)
+            by_word = (pools.table @ X_s.flatten(0, 1).T).reshape(
+                -1, m
+            )  # each word times each X_s: (words Q, m)
+            Y_m_X_s = F.embedding(Y_m_ids * len(X_s) + batch.owner[:, None], by_word)  # (B, l_a n, m)
+            return (self.U[:n] @ Y_m_X_s).mT  # Eq. 5
+        X_s_p1 = F.linear(X_m @ similarity.p1, self.V[:m])  # Eq. 4: (Q, m)
+        Y_m_p2 = (similarity.p2 @ by_component(pools.table)).index_select(0, Y_m_ids.flatten())
+        Y_s_p2 = F.linear(Y_m_p2.view_as(Y_m_ids), self.U)[:, :n]  # Eq. 5: (B, n)
+        return X_s_p1.index_select(0, batch.owner)[:, :, None] * Y_s_p2[:, None]

@@ -8,7 +8,7 @@ from ..inputs import Batch
 from ..layers import max_over_tokens
 from ..siamese import Recurrence
 from .memory import Memory
-from .similarity import Similarity
+from .similarity import Similarity, same_tokens
 from .span_settings import MmnSpanSettings
 from .weights import constant, weight
 
@@ -27,8 +27,11 @@ class Pointer(nn.Module):
         return (batch.answer.vectors @ self.w) * self.dropout(best)[:, :, None]
 
 
-class Reader(nn.Module):
-    """An answer lies near the tokens that match the question, not on them, which `Pointer` cannot express."""
+class ContextReader(nn.Module):
+    """The head of mmn-plus: a Bi-LSTM over the context's tokens and their matches.
+
+    An answer lies near the tokens that match the question, not on them, which `Pointer` cannot express.
+    """
 
     def __init__(self, dim: int, hidden: int, dropout: float) -> None:
         super().__init__()
@@ -55,7 +58,7 @@ class MmnSpan(nn.Module):
         super().__init__()
         self.settings = settings
         # What all variants share is drawn first, so that on one seed they start from the same weights.
-        self.head = Reader(dim, settings.reader, dropout) if settings.reader else Pointer(dim, dropout)
+        self.head = ContextReader(dim, settings.reader, dropout) if settings.reader else Pointer(dim, dropout)
         self.exact = constant(0) if settings.exact_match else None
         self.similarity = Similarity(settings, dim)
         self.memory = Memory(settings, dim) if settings.refine != "none" else None
@@ -65,7 +68,10 @@ class MmnSpan(nn.Module):
         question, context, owner, _ = batch
         product = self.similarity.product(question.vectors, context.vectors, owner)
         if self.exact is not None:
-            product = product + self.exact * (question.ids[owner, :, None] == context.ids[:, None])
-        S = self.similarity.squash(product)
-        F = S if self.memory is None else self.memory.match(self.memory(batch, S, S)[-1], S)
-        return self.head(batch, F)
+            product = product + self.exact * same_tokens(batch)
+        S = self.similarity.squash(product)  # Eq. 2
+        if self.memory is None:
+            return self.head(batch, S)
+        M_T = self.memory(batch, S, M_0=S)[-1]  # §3.2.2 and Eq. 8-15
+        F = self.memory.match(M_T, S)  # Eq. 1
+        return self.head(batch, F)  # Eq. 6-7

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from study.qa.data import Question
-    from study.qa.saved import SavedModel
+    from study.qa.predict.saved_model import SavedModel
     from study.store.tables import Tables
 
 FORMATS = (".csv", ".jsonl", ".parquet")
@@ -47,13 +47,13 @@ def load_model(
     run, label = _best_run(load(study_dir), variant, group)
     storage = Location.of(str(study_dir), Path.cwd()).rstrip("/").rpartition("/")[0]
     folder = RunStore(Folder(storage)).artifacts(run["run_id"])
-    from study.qa.saved import SavedModel
+    from study.qa.predict.saved_model import SavedModel
 
     return SavedModel(folder, device, Location.of(str(encoder), Path.cwd()) if encoder else None, label)
 
 
 def _best_run(tables: "Tables", variant: str | None, group: str | None) -> tuple["pd.Series", str]:
-    from study.qa.references import REFERENCES
+    from study.qa.tasks.references import REFERENCES
 
     manifest, runs = tables.manifest, tables.runs
     if len(runs) and "model.name" not in runs:

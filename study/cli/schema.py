@@ -35,7 +35,7 @@ def main(args: argparse.Namespace) -> int:
 def sections() -> dict[str, list[tuple[str, "type[BaseModel]"]]]:
     """Each section's classes, with what a class applies to."""
     from study.qa.data import DataSettings
-    from study.qa.encoders import ENCODERS
+    from study.qa.encoders.static import ENCODERS
     from study.qa.settings import TrainSettings, TransformerSettings
     from study.spec.schema import Metric, Paper, Resources, Search, Spec
     from study.zoo.registry import BY_TASK

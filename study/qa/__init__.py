@@ -1,0 +1,1 @@
+"""The built-in trainable: question answering with the zoo. `trainable.qa` is its entry."""

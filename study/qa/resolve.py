@@ -1,67 +1,41 @@
 """Layers of flat settings to one checked, complete configuration."""
 
 import re
+import shutil
+import subprocess
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import ValidationError
+from typing import Any
 
 from study.errors import SettingError, suggest
 from study.protocol import Entry, Layer, Location, Settings
 from study.qa import data
-from study.qa.checkpoints import Checkpoint, native_precision
-from study.qa.encoders import ENCODERS, MINILM
-from study.qa.references import REFERENCES
+from study.qa.encoders.pretrained import PretrainedTransformer
+from study.qa.encoders.static import ENCODERS, MINILM
+from study.qa.sections import OWN_SETTINGS, checked, section
 from study.qa.settings import FINE_TUNING, TRANSFORMER_LENGTHS, TrainSettings
-from study.zoo.registry import BY_TASK, MODELS, Preset
-from study.zoo.settings import ModelSettings, Section, SpanSettings
+from study.qa.tasks.references import REFERENCES
+from study.zoo.registry import BY_TASK, MODELS
+from study.zoo.settings import SettingsBlock
 
 SECTIONS = ("data", "encoder", "model", "train", "transfer")
 EXAMPLES = {"train": "{epochs: 5}", "transfer": "{data: stackexchange}"}
-OWN_SETTINGS: dict[str, type[ModelSettings]] = {"selection": ModelSettings, "span": SpanSettings}
 PATHS = {"encoder.path", *(f"data.{key}" for key in data.PATH_KEYS)}
 Sections = Mapping[str, Mapping[str, Any]]
-Checked = TypeVar("Checked", bound=Section)
 
 
 @dataclass(frozen=True)
-class Value:
+class GivenValue:
     value: Any
     under: str  # the section's name when this was set; empty if it had none yet
 
 
-def section(settings: Settings, name: str) -> dict[str, Any]:
-    """One section's settings, without their prefix."""
-    return {key[len(name) + 1 :]: value for key, value in settings.items() if key.startswith(f"{name}.")}
-
-
-def checked(kind: type[Checked], values: Mapping[str, Any], prefix: str) -> Checked:
-    """Typed settings from those of `values` that `kind` has."""
-    fields = kind.model_fields
-    values = {key: value for key, value in values.items() if key in fields}
-    for key, value in values.items():
-        if isinstance(value, bool) and fields[key].annotation in (int, float):
-            raise SettingError(f"{prefix}.{key}", f"should be a number, not {str(value).lower()}")
-    try:
-        return kind(**values)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = str(fault["loc"][0])
-        problem = f"{fault['msg'].removeprefix('Input ')}, not {fault['input']!r}"
-        if fault["type"] == "literal_error":
-            choices = getattr(fields[key].annotation, "__args__", ())
-            problem = f"cannot be {fault['input']!r}; {suggest(str(fault['input']), choices)}"
-        raise SettingError(
-            f"{prefix}.{key}", "is missing" if fault["type"] == "missing" else problem
-        ) from None
-
-
 def resolve(layers: Sequence[Layer]) -> Settings:
-    flat = [_spelt_out(layer) for layer in layers]
+    flat = [_expanded(layer) for layer in layers]
     sections = {"data": _data(flat), "encoder": _encoder(flat)}
     task = data.task_of(data.data_settings(sections["data"]))
     sections["model"] = _model(flat, task, sections["encoder"]["name"] not in ENCODERS)
@@ -77,7 +51,7 @@ def _flat(sections: Sections) -> Settings:
     return {f"{name}.{key}": value for name, values in sections.items() for key, value in values.items()}
 
 
-def _spelt_out(layer: Layer, sections: Sequence[str] = SECTIONS) -> Settings:
+def _expanded(layer: Layer, sections: Sequence[str] = SECTIONS) -> Settings:
     """The layer with its shorthands expanded and its paths absolute."""
     values: Settings = {}
     for key, value in layer.values.items():
@@ -118,11 +92,11 @@ def _first_stage_value(key: str, value: Any, folder: Path) -> Settings:
     if key in ("data", "data.name") and value is None:
         return {"data.name": None}
     with _in_transfer():
-        return _spelt_out(Layer({key: value}, folder), ("data", "train"))
+        return _expanded(Layer({key: value}, folder), ("data", "train"))
 
 
 def _checkpoint(name: str, folder: Path) -> str:
-    """A model's folder or hub name. What looks more like a slip is refused before the hub is asked."""
+    """A model's folder or hub name. A likely misspelling of a built-in encoder is refused without asking the hub."""
     place = Location.of(name, folder)
     if "://" in name or (Path(place) / "config.json").is_file():
         return place
@@ -148,16 +122,21 @@ def _own_model(reference: str, folder: Path) -> Entry:
 def _merge(
     layers: Sequence[Settings], prefix: str, default: str, keys_of: Callable[[str], Collection[str]]
 ) -> dict[str, Any]:
-    """A section's last values, less those that only an earlier name has. A user's own model takes any key."""
+    """The last value of each of a section's keys.
+
+    A later layer may name another model or encoder. Keys that were set for the earlier one, and that the new
+    one lacks, are then dropped without an error. A user's own model takes any key.
+    """
     names: list[str] = []
-    given: dict[str, Value] = {}
+    given: dict[str, GivenValue] = {}
     for layer in layers:
         values = section(layer, prefix)
         if prefix != "train" and "name" in values:
             names.append(values.pop("name"))
-        given |= {key: Value(value, names[-1] if names else "") for key, value in values.items()}
+        given |= {key: GivenValue(value, names[-1] if names else "") for key, value in values.items()}
     name = names[-1] if names else default
-    names += [default] * any(not setting.under for setting in given.values())
+    if any(not setting.under for setting in given.values()):
+        names.append(default)
     known = {key for each in (*names, name) for key in keys_of(each)}
     merged: dict[str, Any] = {"name": name}
     for key, setting in given.items():
@@ -185,17 +164,17 @@ def _data(layers: Sequence[Settings]) -> dict[str, Any]:
 
 
 def _encoder(layers: Sequence[Settings]) -> dict[str, Any]:
-    def kind(name: str) -> type[Section]:
-        return ENCODERS.get(name, Checkpoint).Settings
+    def kind(name: str) -> type[SettingsBlock]:
+        return ENCODERS.get(name, PretrainedTransformer).Settings
 
     given = _merge(layers, "encoder", "minilm-table", lambda name: kind(name).model_fields)
     values = checked(kind(given["name"]), given, "encoder").effective()
     return {"name": given["name"], **values} | {key: given[key] for key in values.keys() & {"path"}}
 
 
-def _model(layers: Sequence[Settings], task: data.Task, on_transformer: bool) -> dict[str, Any]:
+def _model(layers: Sequence[Settings], task: data.TaskKind, on_transformer: bool) -> dict[str, Any]:
     def keys_of(name: str) -> Collection[str]:
-        """For either task: one spec can then run on both kinds of data."""
+        """The model's keys for both tasks, so that one spec can run on both kinds of data."""
         if name in REFERENCES:
             return ()
         if isinstance(name, Entry):
@@ -228,7 +207,7 @@ def _model(layers: Sequence[Settings], task: data.Task, on_transformer: bool) ->
 
 
 def _train(
-    layers: Sequence[Settings], sections: Sections, task: data.Task, inherited: Settings | None = None
+    layers: Sequence[Settings], sections: Sections, task: data.TaskKind, inherited: Settings | None = None
 ) -> dict[str, Any]:
     preset, frozen = BY_TASK[task].get(sections["model"]["name"]), sections["encoder"].get("frozen")
     fine_tunes = frozen is False  # a static encoder has no such setting
@@ -239,14 +218,17 @@ def _train(
     }
     given = _merge(layers, "train", "", lambda _: TrainSettings.model_fields)
     values = checked(TrainSettings, defaults | given, "train").effective()
-    idle = ["loss", "margin", "classify"] * (task == "span") + ["precision"] * (frozen is None)
-    idle += ["head_lr"] * (not fine_tunes or bool(preset and preset.needs_transformer))
+    idle = ["loss", "margin", "classify"] if task == "span" else []
+    if frozen is None:
+        idle.append("precision")
+    if not fine_tunes or (preset and preset.needs_transformer):
+        idle.append("head_lr")
     values = {key: value for key, value in values.items() if key not in idle}
     return values | ({"precision": native_precision()} if values.get("precision") == "auto" else {})
 
 
-def _transfer(layers: Sequence[Settings], sections: Sections, task: data.Task) -> dict[str, Any]:
-    """The first stage's data and training. It ignores `train`, so that all settings of `train` share it."""
+def _transfer(layers: Sequence[Settings], sections: Sections, task: data.TaskKind) -> dict[str, Any]:
+    """The first stage's data and training. It ignores `train`, so variants that differ there share one stage."""
     layers = [section(layer, "transfer") for layer in layers]
     sources = [layer for layer in layers if section(layer, "data")]
     if not any(layers) or (sources and sources[-1].get("data.name", "") is None):
@@ -268,24 +250,13 @@ def first_stage(settings: Settings) -> Settings | None:
     return None
 
 
-def task_of(settings: Settings) -> data.Task:
-    return data.task_of(data_settings(settings))
-
-
-def preset_of(settings: Settings) -> Preset | None:
-    return BY_TASK[task_of(settings)].get(settings["model.name"])
-
-
-def model_settings(settings: Settings) -> ModelSettings:
-    """The typed `model` section of a resolved configuration."""
-    preset = preset_of(settings)
-    kind = preset.settings if preset else OWN_SETTINGS[task_of(settings)]
-    return checked(kind, section(settings, "model"), "model")
-
-
-def train_settings(settings: Settings) -> TrainSettings:
-    return checked(TrainSettings, section(settings, "train"), "train")
-
-
-def data_settings(settings: Settings) -> data.DataSettings:
-    return data.data_settings(section(settings, "data"))
+@cache
+def native_precision() -> str:
+    """bf16 where this machine's GPU, or without one its CPU, computes it in hardware."""
+    if shutil.which("nvidia-smi"):
+        query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+        answer = subprocess.run(query, capture_output=True, text=True)
+        if not answer.returncode and (versions := answer.stdout.split()):
+            return "bf16" if min(map(float, versions)) >= 8 else "fp32"
+    cpu = Path("/proc/cpuinfo")
+    return "bf16" if cpu.exists() and {"avx512_bf16", "amx_bf16"} & set(cpu.read_text().split()) else "fp32"

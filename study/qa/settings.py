@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from study.zoo.settings import Section
+from study.zoo.settings import SettingsBlock
 
 
-class EncoderSettings(Section):
+class EncoderSettings(SettingsBlock):
     dim: int = Field(128, ge=1, le=4096, description="Size of a token's vector.")
 
 
@@ -22,7 +22,7 @@ class VectorFileSettings(TableSettings):
     path: str = Field(description="A GloVe or word2vec text file, gzipped or not.")
 
 
-class TransformerSettings(Section):
+class TransformerSettings(SettingsBlock):
     frozen: bool = Field(False, description="Keep the encoder fixed, and compute its states once.")
     own_head: bool = Field(
         True, description="Start from the checkpoint's own head for the task, if it has one."
@@ -52,7 +52,7 @@ FINE_TUNING = {
 }
 
 
-class TrainSettings(Section):
+class TrainSettings(SettingsBlock):
     epochs: int = Field(
         5, ge=0, le=100_000, description="Passes over the data; 0 scores the untrained model."
     )

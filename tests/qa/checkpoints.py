@@ -3,7 +3,7 @@ import torch
 
 from study.errors import StudyError
 from study.qa import data
-from study.qa.checkpoints import Checkpoint
+from study.qa.encoders.pretrained import PretrainedTransformer
 
 
 def demo_texts():
@@ -40,7 +40,7 @@ def tiny_checkpoint(folder, kind):
 
 def from_hub(name):
     try:
-        Checkpoint(name).revision()
+        PretrainedTransformer(name).revision()
     except StudyError as error:
         pytest.skip(str(error))
     return name

@@ -33,5 +33,12 @@ def run(folder, values=None, seed=0, **fields):
     return list(qa.fit(settings, seed, context_for(settings, folder, **fields)))
 
 
+def apply_gradient(updater, flat, lr):
+    """One step with this gradient, given for all weights end to end."""
+    for weight, part in zip(updater.weights, flat.split([w.numel() for w in updater.weights]), strict=True):
+        weight.grad = part.view_as(weight).clone()
+    updater.step(lr)
+
+
 def curve(results, split="dev", metric="map"):
     return [np.mean(result[split][metric]) for result in results if split in result]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from study.qa.answer_metrics import exact_match, token_f1
+from study.qa.tasks.answer_metrics import exact_match, token_f1
 
 
 @pytest.mark.parametrize(

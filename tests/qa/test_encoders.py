@@ -5,7 +5,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from study.errors import StudyError
-from study.qa.encoders import ENCODERS, conditioned
+from study.qa.encoders.static import ENCODERS, conditioned
+from study.qa.notes import encoder_notes
 from study.qa.settings import TableSettings
 
 CLEAN = "cat 1 2 3\ndog 0 -1 0.5\nmat 4 4 1\n"
@@ -79,7 +80,7 @@ def test_pretrained_vectors_know_related_words(real_data, name):
 def test_a_cut_down_glove_file_is_named_in_the_notes(tmp_path, monkeypatch, suffix, notes):
     monkeypatch.setenv("STUDY_DATA", str(tmp_path))
     (tmp_path / f"glove.6B.50d.{suffix}").write_text(CLEAN)
-    assert len(ENCODERS["glove.6B.50d"]("glove.6B.50d").notes()) == notes
+    assert len(list(encoder_notes({"encoder.name": "glove.6B.50d"}))) == notes
 
 
 def test_an_entry_may_hold_spaces(tmp_path):

@@ -10,14 +10,14 @@ import torch
 from safetensors.torch import load_file
 
 from study.errors import StudyError
-from study.qa import losses
-from study.qa.build import build_task
 from study.qa.data import Question
-from study.qa.optimizer import Optimizer, rate
-from study.qa.references import bm25, overlap
 from study.qa.settings import TrainSettings
+from study.qa.tasks import losses
+from study.qa.tasks.build import build_task
+from study.qa.tasks.references import bm25, overlap
 from study.qa.trainable import qa
-from tests.qa.runs import SMALL, STATIC_MODELS, context_for, curve, resolved, run
+from study.qa.training.optimizer import WeightUpdater, learning_rate
+from tests.qa.runs import SMALL, STATIC_MODELS, apply_gradient, context_for, curve, resolved, run
 
 OPTIMIZERS = {"adam": 0.01, "adamw": 0.01, "adagrad": 0.05, "sgd": 0.1, "rmsprop": 0.005, "adadelta": 1.0}
 
@@ -164,7 +164,7 @@ def test_losses_against_torch_s():
 def test_schedules():
     def rates(**values):
         settings = TrainSettings(lr=1, epochs=4, **values)
-        return [rate(settings, epoch, 0, 1) for epoch in range(4)]
+        return [learning_rate(settings, epoch, 0, 1) for epoch in range(4)]
 
     assert rates(schedule="step", halve_every=2) == [1, 1, 0.5, 0.5]
     assert rates(schedule="linear") == [1, 0.75, 0.5, 0.25]
@@ -173,13 +173,32 @@ def test_schedules():
 
 def test_clipping_weight_decay_and_averaging():
     model = torch.nn.ParameterList([torch.ones(2)])
-    optimizer = Optimizer(model, TrainSettings(optimizer="sgd", clip=1, weight_decay=0.1, average=0.9))
-    optimizer.step(torch.tensor([30.0, 40.0]), lr=1)
+    updater = WeightUpdater(model, TrainSettings(optimizer="sgd", clip=1, weight_decay=0.1, average=0.9))
+    apply_gradient(updater, torch.tensor([30.0, 40.0]), lr=1)
     assert model[0].tolist() == pytest.approx([0.3, 0.1])
-    optimizer.step(torch.zeros(2), lr=1)
-    with optimizer.averaged():
+    apply_gradient(updater, torch.zeros(2), lr=1)
+    with updater.averaged():
         assert model[0].tolist() == pytest.approx([0.285, 0.095])
     assert model[0].tolist() == pytest.approx([0.27, 0.09])
+
+
+def test_the_average_is_a_plain_mean_until_the_decay_takes_over():
+    model = torch.nn.ParameterList([torch.zeros(1)])
+    updater, averages = WeightUpdater(model, TrainSettings(optimizer="sgd", average=0.7)), []
+    for _ in range(5):  # the weight goes 1, 2, 3, 4, 5
+        apply_gradient(updater, -torch.ones(1), lr=1)
+        with updater.averaged():
+            averages.append(model[0].item())
+    assert averages == pytest.approx([1, 1.5, 2, 0.7 * 2 + 0.3 * 4, 0.7 * 2.6 + 0.3 * 5])
+
+
+def test_a_model_with_no_weights_can_be_scored(tmp_path):
+    source = "import torch\nclass Length(torch.nn.Module):\n def __init__(self, dim, dropout): super().__init__()\n"
+    (tmp_path / "length.py").write_text(
+        f"{source} def forward(self, batch): return batch.answer.mask.sum(1)\n"
+    )
+    results = run(tmp_path, {"model": f"{tmp_path}/length.py:Length", "train.epochs": 0})
+    assert 0 < curve(results, "test")[0] < 1
 
 
 @pytest.mark.parametrize(
@@ -196,14 +215,14 @@ def test_clipping_weight_decay_and_averaging():
 def test_each_optimizer_steps_as_torch_s_class_does(name, kind, options):
     torch.manual_seed(0)
     ours, theirs = (torch.nn.ParameterList([torch.ones(2, 2)]) for _ in range(2))
-    optimizer = Optimizer(
+    updater = WeightUpdater(
         ours, TrainSettings(optimizer=name, clip=0, weight_decay=0.1, momentum=0.5, rho=0.8)
     )
     reference = getattr(torch.optim, kind)(theirs, lr=0.3, weight_decay=0.1, **options)
     for gradient in torch.randn(5, 4):
         theirs[0].grad = gradient.view(2, 2).clone()
         reference.step()
-        optimizer.step(gradient, 0.3)
+        apply_gradient(updater, gradient, 0.3)
     torch.testing.assert_close(ours[0], theirs[0])
 
 

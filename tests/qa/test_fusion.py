@@ -1,8 +1,6 @@
 """Seeds trained together against each seed alone."""
 
 import shutil
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -12,10 +10,11 @@ from safetensors.torch import load_file
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from study.qa import build, fit
-from study.qa.fusion import fused
-from study.qa.loop import Learner, alone
+from study.qa.tasks import build
 from study.qa.trainable import qa
+from study.qa.training import fit
+from study.qa.training.fusion import backward_fused
+from study.qa.training.loop import Learner, backward_alone
 from study.zoo.layers import Dropout
 from tests.qa.runs import SMALL, context_for, curve, resolved
 
@@ -75,8 +74,9 @@ def assert_same(results, expected):
 def assert_same_files(context, expected):
     for folder, other in ((context.artifacts, expected.artifacts), (context.checkpoint, expected.checkpoint)):
         assert {file.name for file in folder.glob("*")} == {file.name for file in other.glob("*")}
-        for file in folder.glob("*.safetensors"):
-            torch.testing.assert_close(load_file(file), load_file(other / file.name), rtol=1e-6, atol=1e-6)
+        for pattern, read in (("*.safetensors", load_file), ("*.pt", torch.load)):
+            for file in folder.glob(pattern):
+                torch.testing.assert_close(read(file), read(other / file.name), rtol=1e-6, atol=1e-6)
 
 
 def assert_each_as_alone(settings, folder, seeds):
@@ -180,32 +180,15 @@ class OneDevice(TorchDispatchMode):
         return operation(*arguments, **named or {})
 
 
-@pytest.mark.parametrize(("gradients", "seeds"), [(alone, 1), (fused, 2)])
+@pytest.mark.parametrize(("backward", "seeds"), [(backward_alone, 1), (backward_fused, 2)])
 @pytest.mark.parametrize("values", [{"model.reader": 4}, PRINTED | {"model.init": "normal"}], ids=str)
-def test_a_step_stays_on_its_device_and_reads_nothing_back(tmp_path, values, gradients, seeds):
+def test_a_step_stays_on_its_device_and_reads_nothing_back(tmp_path, values, backward, seeds):
     """A meta tensor has no values, so whatever would make the host wait for a GPU raises."""
     settings = resolved(TINY, values, {"model.hops": 1, "train.optimizer": "rmsprop"})
     context = context_for(settings, tmp_path, device="meta")
     learners = [Learner(build.build_task(settings, seed, context), seed) for seed in range(seeds)]
     with OneDevice():
-        found = gradients({learner: np.arange(2 + learner.seed) for learner in learners})
-        for learner, (loss, flat) in zip(learners, found, strict=True):
-            learner.optimizer.step(flat, 0.1)
+        losses = backward({learner: np.arange(2 + learner.seed) for learner in learners})
+        for learner, loss in zip(learners, losses, strict=True):
+            learner.updater.step(0.1)
             assert loss.is_meta
-
-
-def test_warming_up_leaves_a_run_no_slow_import_and_a_reference_no_torch(tmp_path):
-    script = """
-import pathlib, sys
-from tests.qa.runs import SMALL, context_for, qa, resolved
-qa.warm_up(resolved(SMALL, {"model": "bm25"}))
-assert "torch" not in sys.modules
-settings = resolved(SMALL, {"data.limit": 12})
-context = context_for(settings, pathlib.Path(sys.argv[1]))
-qa.warm_up(settings)
-before = set(sys.modules)
-list(qa.fit(settings, 0, context))
-late = [name for name in set(sys.modules) - before if name.startswith(("torch", "study", "sympy"))]
-assert not late, late
-"""
-    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)

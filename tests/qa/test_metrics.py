@@ -7,8 +7,8 @@ import pytrec_eval
 from hypothesis import given
 from hypothesis import strategies as st
 
-from study.qa.metrics import Judge, best_threshold, pseudo_values, ranking
-from study.qa.selection import with_ties_restored
+from study.qa.tasks.metrics import SelectionMetrics, best_threshold, pseudo_values, ranking
+from study.qa.tasks.selection import with_ties_restored
 
 candidates = st.lists(st.tuples(st.integers(0, 2), st.booleans()), min_size=1, max_size=6)
 
@@ -65,10 +65,10 @@ def test_no_threshold_has_a_higher_f1(pairs):
 
 
 def test_classification_uses_the_dev_threshold_and_pools_the_questions():
-    judge = Judge(classify=True)
-    judge("dev", np.array([4.0, 2.0]), np.array([True, False]), np.array([0, 2]))
+    metrics = SelectionMetrics(classify=True)
+    metrics("dev", np.array([4.0, 2.0]), np.array([True, False]), np.array([0, 2]))
     scores, labels = np.array([5, 3.5, 1, 2.9, 6, 0, 7.0]), np.array([1, 0, 0, 1, 1, 0, 0], bool)
-    values = judge("test", scores, labels, np.array([0, 3, 5, 7]))
+    values = metrics("test", scores, labels, np.array([0, 3, 5, 7]))
     expected = {"accuracy": 4 / 7, "precision": 2 / 4, "recall": 2 / 3, "f1": 4 / 7}
     assert {name: np.mean(values[name]) for name in expected} == pytest.approx(expected)
 
@@ -83,7 +83,9 @@ def test_pseudo_values_have_the_spread_of_a_bootstrap():
 
 
 def test_a_nan_score_is_not_a_ranking():
-    values = Judge(classify=True)("dev", np.array([np.nan, 1]), np.array([True, False]), np.array([0, 2]))
+    values = SelectionMetrics(classify=True)(
+        "dev", np.array([np.nan, 1]), np.array([True, False]), np.array([0, 2])
+    )
     assert len(values) == 7
     assert np.isnan(list(values.values())).all()
 

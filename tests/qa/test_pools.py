@@ -4,11 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from study.qa import pools
 from study.qa.data import Question
-from study.qa.encoders import RandomVectors
-from study.qa.pools import Search, find_pools
-from study.qa.tokens import tokenize
+from study.qa.encoders import pools
+from study.qa.encoders.pools import PoolSearch, find_pools
+from study.qa.encoders.static import RandomVectors
+from study.qa.encoders.tokens import tokenize
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def test_pools_equal_a_search_one_by_one(tokens, monkeypatch, aggregate, own, si
     tokens = replace(tokens, categories=tokens.categories * categories)
     p1, p2 = np.random.default_rng(1).normal(size=(2, 8)).astype(np.float32)
     rows = np.arange(21)
-    questions, answers = find_pools(tokens, rows, Search(aggregate, own, size, size), p1, p2)
+    questions, answers = find_pools(tokens, rows, PoolSearch(aggregate, own, size, size), p1, p2)
     owners = np.repeat(rows, np.diff(tokens.offsets))
     assert questions.tolist() == one_by_one(tokens, tokens.questions, rows, aggregate, p1, size, False)
     assert answers.tolist() == one_by_one(tokens, tokens.answers, owners, aggregate, p2, size, own)
@@ -67,7 +67,7 @@ def test_many_new_questions_are_not_compared_with_each_other_at_once():
     questions = [Question("", f"q{n}", "", (f"a{n}",), (True,)) for n in range(12_000)]
     tokens = tokenize({"train": questions[:50], "test": questions[50:]}, RandomVectors("random", dim=8), 1, 1)
     tracemalloc.start()
-    find_pools(tokens, tokens.rows("test"), Search("l2", False, 4, 4))
+    find_pools(tokens, tokens.rows("test"), PoolSearch("l2", False, 4, 4))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 200e6  # all pairs would take 1.7 GB

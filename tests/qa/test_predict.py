@@ -17,10 +17,10 @@ from study import cli
 from study.errors import StudyError
 from study.predict import load_model
 from study.qa import data
-from study.qa.answer_metrics import token_f1
-from study.qa.build import build_task
-from study.qa.metrics import ranking
-from study.qa.saved import SavedModel
+from study.qa.predict.saved_model import SavedModel
+from study.qa.tasks.answer_metrics import token_f1
+from study.qa.tasks.build import build_task
+from study.qa.tasks.metrics import ranking
 from study.store import tables as table_store
 from study.store.filesystem import Folder
 from study.support.files import files_under

@@ -5,7 +5,7 @@ import pytest
 
 from study.errors import SettingError
 from study.protocol import Entry, Layer, Location
-from study.qa.encoders import ENCODERS
+from study.qa.encoders.static import ENCODERS
 from study.qa.settings import TrainSettings, TransformerSettings
 from study.qa.trainable import qa
 from study.zoo.registry import MODELS, SPAN_MODELS

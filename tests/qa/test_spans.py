@@ -9,15 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from study.errors import SettingError, StudyError
-from study.qa import prepare
-from study.qa.build import build_task
-from study.qa.checkpoints import Checkpoint
 from study.qa.data import Question
-from study.qa.encoders import ENCODERS
-from study.qa.extraction import best_spans
-from study.qa.tokens import read_questions
+from study.qa.encoders import prepare
+from study.qa.encoders.pretrained import PretrainedTransformer
+from study.qa.encoders.static import ENCODERS
+from study.qa.encoders.tokens import read_split
+from study.qa.encoders.windows import tokenize_windows
+from study.qa.tasks.build import build_task
+from study.qa.tasks.extraction import best_spans
 from study.qa.trainable import qa
-from study.qa.windows import tokenize_windows
 from study.zoo.registry import SPAN_MODELS
 from tests.qa.checkpoints import from_hub
 from tests.qa.runs import SMALL, context_for, curve, resolved, run
@@ -29,7 +29,7 @@ WORDS = st.sampled_from(["Ada", "İzmir", "naïve", "42", "o'clock", "𝒳", "�
 @pytest.mark.parametrize("kind", ["random", "BertModel", "RobertaModel"])
 @given(words=st.lists(WORDS, min_size=1, max_size=30), gap=st.sampled_from([" ", "  ", "\n"]), data=st.data())
 def test_windows_cover_the_context_and_targets_map_back(tiny, kind, words, gap, data):
-    encoder = ENCODERS[kind](kind, dim=2) if kind in ENCODERS else Checkpoint(tiny(kind))
+    encoder = ENCODERS[kind](kind, dim=2) if kind in ENCODERS else PretrainedTransformer(tiny(kind))
     place = data.draw(st.integers(0, len(words) - 1))
     context, start = gap.join(words), sum(len(word + gap) for word in words[:place])
     question = Question("", "Who?", context=context, span=(start, start + len(words[place])))
@@ -72,7 +72,7 @@ def test_a_checkpoint_s_own_span_head_is_kept(tmp_path, tiny, kind, model, froze
     values = {"encoder": tiny(kind), "encoder.frozen": frozen, "model": model, "train.precision": "fp32"}
     settings = resolved(SMALL, SPANS, values)
     task = build_task(settings, 0, context_for(settings, tmp_path))
-    questions = read_questions(task.context.inputs["texts"], "dev")
+    questions = read_split(task.context.inputs["texts"], "dev")
     network = getattr(transformers, kind).from_pretrained(tiny(kind))
     tokenizer = transformers.AutoTokenizer.from_pretrained(tiny(kind))
     for question, answer in zip(questions, task.answers("dev", questions), strict=True):

@@ -10,15 +10,15 @@ from safetensors.torch import load_file, save_file
 
 from study.errors import SettingError, StudyError
 from study.protocol import Layer, Location
-from study.qa import contextual
-from study.qa.build import build_task
-from study.qa.optimizer import Optimizer
-from study.qa.tokens import read_questions
+from study.qa.encoders import contextual
+from study.qa.encoders.tokens import read_split
+from study.qa.tasks.build import build_task
 from study.qa.trainable import qa
-from study.zoo.packed_bert import dropped, passes
+from study.qa.training.optimizer import WeightUpdater
 from study.zoo.registry import MODELS
+from study.zoo.transformer import passes
 from tests.qa.checkpoints import from_hub
-from tests.qa.runs import SMALL, context_for, curve, resolved, run
+from tests.qa.runs import SMALL, apply_gradient, context_for, curve, resolved, run
 
 RANKER = "BertForSequenceClassification"
 FEW = {"data.limit": 8, "train.precision": "fp32"}
@@ -42,7 +42,7 @@ def library_scores(kind, folder, questions):
 @pytest.mark.parametrize("model", ["cross-encoder", "mmn-plus"])
 def test_an_untrained_model_gives_the_library_s_scores(tmp_path, tiny, kind, frozen, model):
     task = task_of(tmp_path, {"encoder": tiny(kind), "encoder.frozen": frozen, "model": model})
-    expected = library_scores(kind, tiny(kind), read_questions(task.context.inputs["texts"], "dev"))
+    expected = library_scores(kind, tiny(kind), read_split(task.context.inputs["texts"], "dev"))
     assert expected.std() > 0.01
     np.testing.assert_allclose(task.scores("dev"), expected, atol=1e-5)
 
@@ -57,9 +57,7 @@ def test_token_states_are_the_library_s(tmp_path, tiny, frozen):
         transformers.BertModel.from_pretrained(tiny()),
         transformers.AutoTokenizer.from_pretrained(tiny()),
     )
-    pairs = [
-        (q.text, a) for q in read_questions(task.context.inputs["texts"], "dev")[:3] for a in q.candidates
-    ]
+    pairs = [(q.text, a) for q in read_split(task.context.inputs["texts"], "dev")[:3] for a in q.candidates]
     for row, pair in enumerate(pairs):
         tokens = tokenizer(*pair, return_tensors="pt")
         states = network(**tokens).last_hidden_state[0]
@@ -95,7 +93,9 @@ def test_encoder_and_head_have_their_own_rates(tmp_path, tiny, train_words):
     rates = {"train.lr": 1e-3, "train.head_lr": 0.1, "train.weight_decay": 0, "train.clip": 0}
     task = task_of(tmp_path, rates | {"encoder": tiny(RANKER), "encoder.train_words": train_words})
     before = {name: weight.clone() for name, weight in task.model.named_parameters()}
-    Optimizer(task.model, task.settings).step(torch.ones(sum(map(torch.numel, before.values()))), 1e-3)
+    apply_gradient(
+        WeightUpdater(task.model, task.settings), torch.ones(sum(map(torch.numel, before.values()))), 1e-3
+    )
     for name, weight in task.model.named_parameters():
         rate = 1e-3 if name.startswith("backbone") else 0.1
         assert (before[name] - weight).mean().item() == pytest.approx(rate, rel=1e-3)
@@ -118,34 +118,6 @@ def test_bf16_is_close_to_fp32_and_its_scores_keep_their_digits(tmp_path, tiny):
     exact, fast = (task_of(tmp_path, values | {"train.precision": p}).scores("dev") for p in ("fp32", "bf16"))
     assert 0 < abs(exact - fast).max() < 0.1
     assert (torch.tensor(fast).bfloat16().float().numpy() != fast).mean() > 0.9
-
-
-@pytest.mark.parametrize("model", ["cross-encoder", "cam"])
-@pytest.mark.parametrize("kind", [RANKER, "RobertaModel"])
-@pytest.mark.parametrize("training", [False, True])
-def test_packed_layers_give_the_outputs_and_gradients_of_the_library_s(tmp_path, tiny, kind, model, training):
-    task = task_of(tmp_path, {"encoder": tiny(kind), "model": model})
-    network, found = task.model.train(training), []
-    for layer in network.modules():
-        if isinstance(layer, torch.nn.Dropout):
-            layer.p = 1e-30  # takes dropout's path, and drops nothing
-    if network.gate is not None:
-        network.gate.data += 1
-    for network.backbone.packs in (True, False):
-        scores = task.forward(np.arange(8))
-        found.append(
-            [scores, *torch.autograd.grad(scores.sin().mean(), network.parameters(), materialize_grads=True)]
-        )
-    torch.testing.assert_close(*found)
-
-
-@pytest.mark.parametrize("p", [0.1, 0.5, 0.9])
-def test_packed_dropout_drops_its_share_in_every_place_and_keeps_the_mean(p):
-    torch.manual_seed(0)
-    values = dropped(torch.ones(50_001, 4), torch.nn.Dropout(p))
-    assert (values == 0).float().mean(0).tolist() == pytest.approx([p] * 4, abs=0.01)
-    assert values.unique().tolist() == pytest.approx([0, 1 / (1 - p)])
-    assert (torch.corrcoef(values.T) - torch.eye(4)).abs().max() < 0.02
 
 
 def test_passes_cover_every_pair_within_their_limits():
@@ -209,10 +181,10 @@ def refuse(event, _):
         raise OSError
 sys.addaudithook(refuse)
 from tests.qa.runs import SMALL, qa, resolved
-from study.qa.prepare import encoder_of
+from study.qa.encoders.prepare import encoder_of
 settings = resolved(SMALL, {values})
 assert len(qa.identify(settings)["encoder"]) == 40
-qa.prepare(settings), encoder_of(settings)._source()
+qa.prepare(settings), encoder_of(settings).source()
 print(sorted({{"torch", "transformers"}} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

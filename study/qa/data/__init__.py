@@ -2,7 +2,7 @@
 
 from study.qa.data.catalog import fingerprint, load
 from study.qa.data.own import read_questions
-from study.qa.data.records import SPLITS, Corpus, Question, Task
+from study.qa.data.records import SPLITS, Corpus, Question, TaskKind
 from study.qa.data.settings import (
     NAMES,
     PATH_KEYS,
@@ -20,7 +20,7 @@ __all__ = [
     "Corpus",
     "DataSettings",
     "Question",
-    "Task",
+    "TaskKind",
     "accepted_keys",
     "data_settings",
     "fingerprint",

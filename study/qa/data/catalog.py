@@ -1,10 +1,11 @@
 """From settings to a corpus. A reader is a module with `locate(settings)` and `read(files, settings)`."""
 
+import hashlib
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from types import ModuleType
 
@@ -31,40 +32,63 @@ READERS: dict[str, ModuleType] = {
 }
 SLOW_SECONDS = 1.0  # a corpus that took longer to read is kept in the cache
 
-_first_digest = pinned(content_digest)  # a look at TriviaQA's half a million files takes seconds
+_first_digest = pinned(content_digest)  # once a study: TriviaQA's half a million files take seconds
 
 
 def fingerprint(settings: DataSettings) -> str:
-    """A hash of the content of the files that `load` reads."""
-    return _fingerprint(READERS[settings.name].locate(settings))
+    """A hash of the questions that `load` returns.
+
+    It stands for the files and the readers' code alike, so an edit to either retrains only where it changes
+    a question. The hash is kept in the cache, so that the files need not be parsed again for it.
+    """
+    files = READERS[settings.name].locate(settings)
+    content = _files_digest(files)
+
+    def write(draft: Path) -> None:
+        corpus = _load(settings, tuple(files.items()), content)
+        hashed = hashlib.sha256(corpus.task.encode())
+        for line in _lines(corpus):
+            hashed.update(line.encode())
+        (draft / "questions").write_text(hashed.hexdigest()[:20])
+
+    key = _cache_key(settings, files, content)
+    return (build_once(cache_folder() / "digests" / key, write) / "questions").read_text()
 
 
 def load(settings: DataSettings) -> Corpus:
     """Train, dev and test questions, none of the three empty. Read again only when a file changes."""
     files = READERS[settings.name].locate(settings)
-    return _load(settings, tuple(files.items()), _fingerprint(files))
+    return _load(settings, tuple(files.items()), _files_digest(files))
 
 
-def _fingerprint(files: Mapping[str, Path], look: Callable[[Path], str] = _first_digest) -> str:
+def _files_digest(files: Mapping[str, Path], look: Callable[[Path], str] = _first_digest) -> str:
     try:
         return digest({role: look(path) for role, path in files.items()})
     except OSError as error:
         raise StudyError(f"{error.filename}: {error.strerror}") from None
 
 
+@cache
+def _readers_code() -> list[str]:
+    return [content_digest(file) for file in sorted(Path(__file__).parent.glob("*.py"))]
+
+
+def _cache_key(settings: DataSettings, files: Mapping[str, Path], content: str) -> str:
+    names = [path.name for path in files.values()]  # they choose the format, and notes mention them
+    return digest([content, _readers_code(), names, settings.model_dump(exclude=set(PATH_KEYS))])
+
+
 @lru_cache(maxsize=16)
-@uncollected()  # else millions of rows are looked through again and again
+@uncollected()  # the garbage collector would scan millions of rows again and again
 def _load(settings: DataSettings, files: tuple[tuple[str, Path], ...], content: str) -> Corpus:
-    code = [content_digest(file) for file in sorted(Path(__file__).parent.glob("*.py"))]
-    names = [path.name for _, path in files]  # they choose the format, and notes mention them
-    key = digest([content, code, names, settings.model_dump(exclude=set(PATH_KEYS))])
-    saved = cache_folder() / "corpora" / key
+    saved = cache_folder() / "corpora" / _cache_key(settings, dict(files), content)
     if saved.exists():
         return _restore(saved / "corpus.json")
     started = time.process_time()
     corpus = _finish(READERS[settings.name].read(dict(files), settings), settings, dict(files))
-    if _fingerprint(dict(files), content_digest) != content:
-        raise StudyError(f"{', '.join(names)} changed while the study was running; run it again")
+    if _files_digest(dict(files), content_digest) != content:
+        names = ", ".join(path.name for _, path in files)
+        raise StudyError(f"{names} changed while the study was running; run it again")
     if time.process_time() - started > SLOW_SECONDS:
         build_once(saved, lambda draft: _save(corpus, draft / "corpus.json"))
     return corpus
@@ -78,17 +102,23 @@ def _finish(corpus: Corpus, settings: DataSettings, files: Mapping[str, Path]) -
             raise StudyError(f"{file}: too few usable questions; none is left for {split}")
         splits[split] = tuple(subset(corpus.splits[split], settings.limit_of(split), lambda q: q.id))
     sizes = ", ".join(f"{len(questions):,} {split}" for split, questions in splits.items())
-    notes.append(f"Questions used: {sizes}{' (a seeded subset, by data.limit)' * bool(settings.limit)}.")
+    remark = " (a seeded subset, by data.limit)" if settings.limit else ""
+    notes.append(f"Questions used: {sizes}{remark}.")
     return Corpus(corpus.task, splits, (*notes, *overlap_notes(splits)))
 
 
-def _save(corpus: Corpus, path: Path) -> None:
+def _lines(corpus: Corpus) -> Iterator[str]:
+    """Each question with its split, as a line of JSON."""
     names = [field.name for field in fields(Question)]
+    for split, questions in corpus.splits.items():
+        for question in questions:
+            yield json.dumps([split, *(getattr(question, name) for name in names)]) + "\n"
+
+
+def _save(corpus: Corpus, path: Path) -> None:
     with path.open("w") as file:
         print(json.dumps([corpus.task, corpus.notes]), file=file)
-        for split, questions in corpus.splits.items():
-            for question in questions:
-                print(json.dumps([split, *(getattr(question, name) for name in names)]), file=file)
+        file.writelines(_lines(corpus))
 
 
 def _restore(path: Path) -> Corpus:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from study.errors import StudyError, suggest
-from study.qa.data.records import Task
+from study.qa.data.records import TaskKind
 
 # Each role has groups of names. The first group that the file has a name from wins.
 _COMMON = {
@@ -12,7 +12,7 @@ _COMMON = {
     "id": ("questionid qid queryid", "id"),
     "category": ("category", "topic"),
 }
-_NAMES: dict[Task, dict[str, tuple[str, ...]]] = {
+_NAMES: dict[TaskKind, dict[str, tuple[str, ...]]] = {
     "selection": _COMMON
     | {
         "answer": (
@@ -41,13 +41,13 @@ def header_score(cells: Sequence[str], given: Mapping[str, str]) -> int:
     return len(set(map(plain, cells)) & (_KNOWN | set(map(plain, given.values()))))
 
 
-def likely_task(header: Sequence[str], given: Mapping[str, str]) -> Task:
+def likely_task(header: Sequence[str], given: Mapping[str, str]) -> TaskKind:
     contexts = {"context", "paragraph", "story", plain(given.get("context", "context"))}
     return "span" if contexts & set(map(plain, header)) else "selection"
 
 
 def assign_roles(
-    header: Sequence[str], given: Mapping[str, str], task: Task, labelled: bool, where: str
+    header: Sequence[str], given: Mapping[str, str], task: TaskKind, labelled: bool, where: str
 ) -> dict[str, str]:
     """Each role's column. Without labels, `given` may come from other files and need not fit this one."""
     needed = ["question", "answer", "label"] if task == "selection" else ["question", "context", "answer"]
@@ -73,8 +73,8 @@ def assign_roles(
             roles[role] = matches[0]
         elif role in needed:
             other = likely_task(header, given)
-            raise StudyError(
-                f"{where}: no {role} column among {', '.join(header)[:200]}; name it in data.columns.{role}"
-                + f", or set data.task: {other}" * (labelled and other != task)
-            )
+            fix = f"name it in data.columns.{role}"
+            if labelled and other != task:
+                fix += f", or set data.task: {other}"
+            raise StudyError(f"{where}: no {role} column among {', '.join(header)[:200]}; {fix}")
     return roles

@@ -9,10 +9,10 @@ from typing import Any
 
 from study.errors import StudyError
 from study.qa.data.columns import assign_roles, header_score, likely_task, plain
-from study.qa.data.records import SPLITS, Corpus, Question, Task
+from study.qa.data.records import SPLITS, Corpus, Question, TaskKind, wording
 from study.qa.data.settings import PATH_KEYS, Columns, DataSettings, task_of
 from study.qa.data.spans import Span, find_span
-from study.qa.data.splits import carve, counted, keep_questions, linked, wording
+from study.qa.data.splits import carve, counted, keep_questions, passage_groups
 from study.qa.data.tables import Row, read_table
 from study.support.files import digest, local_copy
 
@@ -56,7 +56,7 @@ def read(files: Mapping[str, Path], settings: DataSettings) -> Corpus:
         notes.append(f"Questions without an answer are left out: {counted(lost)}.")
     if missing := [split for split in SPLITS if split not in splits]:
         rest = splits["train"]
-        splits |= carve(rest, missing, linked(rest)) if task == "span" else carve(rest, missing)
+        splits |= carve(rest, missing, passage_groups(rest)) if task == "span" else carve(rest, missing)
         unit = "passage" if task == "span" else "question"
         notes.append(
             f"A tenth of {files['train'].name} is held out for {' and for '.join(missing)}, by {unit}."
@@ -68,7 +68,7 @@ def read_questions(
     path: str | Path,
     columns: Columns | Mapping[str, str] | None = None,
     labelled: bool = False,
-    task: Task | None = None,
+    task: TaskKind | None = None,
 ) -> list[Question]:
     """A file's questions, in order. Unless `labelled`, labels and right answers are neither needed nor read.
 
@@ -114,8 +114,9 @@ def _key(cells: Mapping[str, Any]) -> Key:
     for role in ("question", "id", "context"):
         if role in cells and (isinstance(cells[role], list | dict) or not _text(cells[role])):
             raise ValueError(f"the {role} is {'not text' if _text(cells[role]) else 'empty'}")
-    text, context = _text(cells["question"]), str(cells.get("context", ""))  # offsets count its spaces
-    (text + context).encode()  # JSON can hold half of an emoji, which no tokenizer takes
+    text = _text(cells["question"])
+    context = str(cells.get("context", ""))  # unstripped, as offsets count from its start
+    (text + context).encode()  # refuses a lone surrogate, which JSON allows but tokenizers do not
     return _text(cells.get("id")) or _made_id(text, context), text, context
 
 
@@ -168,7 +169,7 @@ def _offset(value: Any) -> int | None:
         raise ValueError(f"the answer's start is {value!r}, not a number") from None
 
 
-def _question(key: Key, category: str, entries: list[Any], task: Task, labelled: bool) -> Question:
+def _question(key: Key, category: str, entries: list[Any], task: TaskKind, labelled: bool) -> Question:
     name, text, context = key
     texts, marks = tuple(entry[0] for entry in entries), tuple(entry[1] for entry in entries)
     if task == "selection":

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
+from unicodedata import normalize
 
-Task = Literal["selection", "span"]
+TaskKind = Literal["selection", "span"]
 SPLITS = ("train", "dev", "test")
 
 
@@ -31,6 +32,11 @@ class Question:
 
 @dataclass(frozen=True)
 class Corpus:
-    task: Task
+    task: TaskKind
     splits: Mapping[str, Sequence[Question]]
     notes: Sequence[str] = ()  # sentences for the report: credit, how it was split, overlap, "synthetic"
+
+
+def wording(text: str) -> str:
+    """The text without case, extra spaces or a final mark, so that two spellings of a question are equal."""
+    return " ".join(normalize("NFKC", text).casefold().split()).rstrip("?.! ")

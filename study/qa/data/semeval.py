@@ -54,7 +54,7 @@ def read(files: Mapping[str, Path], settings: DataSettings) -> Corpus:
     absent = " and ".join(name for part, name in names.items() if part not in files)
     if trained:
         splits = {"train": [question for part in trained for question in read_file(files[part])]} | splits
-        used = f" {absent} was not there, so train is {names[trained[0]]} alone." * bool(absent)
+        used = f" {absent} was not there, so train is {names[trained[0]]} alone." if absent else ""
         note = f"The splits are official.{used}"
     else:
         splits = carve(splits["dev"], ["dev"], share=0.2) | {"test": splits["test"]}

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from study.errors import SettingError, suggest
-from study.qa.data.records import SPLITS, Task
+from study.qa.data.records import SPLITS, TaskKind
 
 Count = Annotated[int, Field(ge=1, strict=True)]
 Text = Annotated[str, Field(min_length=1)]
@@ -40,7 +40,7 @@ class Limits(_Block):
 
 class DataSettings(_Block):
     name: str = Field(default="files", description="A data set's name, or `files` for your own.")
-    task: Task | None = Field(
+    task: TaskKind | None = Field(
         default=None,
         description="For the demo and your own files. Default: `span` for .json files, else `selection`.",
     )
@@ -83,7 +83,7 @@ class DataSettings(_Block):
 _COLUMNS = tuple(f"columns.{role}" for role in Columns.model_fields)
 _LIMITS = ("limit", *(f"limit.{split}" for split in SPLITS))
 # name: (its task, where it has only one; its own keys)
-_SETS: dict[str, tuple[Task | None, tuple[str, ...]]] = {
+_SETS: dict[str, tuple[TaskKind | None, tuple[str, ...]]] = {
     "demo": (None, ()),
     "files": (None, (*PATH_KEYS, *_COLUMNS, "keep")),
     "wikiqa": ("selection", ("keep",)),
@@ -107,7 +107,7 @@ def accepted_keys(name: str) -> frozenset[str]:
     return frozenset(("name", "task", *_LIMITS, *_SETS[name][1]))
 
 
-def task_of(settings: DataSettings) -> Task:
+def task_of(settings: DataSettings) -> TaskKind:
     file = (settings.path or settings.train or "").lower()
     has_passages = file.removesuffix(".gz").endswith(".json") or settings.columns.context
     return _SETS[settings.name][0] or settings.task or ("span" if has_passages else "selection")
@@ -153,10 +153,13 @@ def resolve_data(values: Mapping[str, Any]) -> dict[str, Any]:
     for block in ("columns", "limit"):
         if isinstance(flat[block], dict):
             flat |= {f"{block}.{field}": value for field, value in flat.pop(block).items()}
-    flat |= {key: given[key] for key in PATH_KEYS if key in given}  # the caller's own kind of string
+    flat |= {key: given[key] for key in PATH_KEYS if key in given}  # as given, so that a Location stays one
     flat["task"] = None if only_task else task
     idle = ["keep", "columns.label"] if task == "span" else ["columns.context", "columns.start"]
-    idle += ["domain", "verified"] * (settings.layout == "mrqa") + ["site"] * bool(settings.path)
+    if settings.layout == "mrqa":
+        idle += ["domain", "verified"]
+    if settings.path:
+        idle.append("site")
     keys = ("name", "task", *own_keys, *_LIMITS)
     return {key: flat[key] for key in keys if flat.get(key) is not None and key not in idle}
 

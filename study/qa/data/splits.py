@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import blake2b
 from typing import TypeVar
-from unicodedata import normalize
 
-from study.qa.data.records import Question
+from study.qa.data.records import Question, wording
 from study.qa.data.settings import Keep
 
 T = TypeVar("T")
@@ -15,11 +14,6 @@ Splits = dict[str, list[Question]]
 
 def shuffled(items: Iterable[T], salt: str, key: Callable[[T], str] = str) -> list[T]:
     return sorted(items, key=lambda item: blake2b(f"{salt} {key(item)}".encode(errors="replace")).digest())
-
-
-def wording(text: str) -> str:
-    """What two spellings of one question have in common."""
-    return " ".join(normalize("NFKC", text).casefold().split()).rstrip("?.! ")
 
 
 def carve(
@@ -65,7 +59,9 @@ def keep_questions(splits: Mapping[str, Sequence[Question]], keep: Keep) -> tupl
         "answered": "a right candidate",
         "mixed": "both a right and a wrong candidate",
     }
-    return kept, [f"Questions without {what[keep]} are left out: {counted(lost)}."] * any(lost.values())
+    if not any(lost.values()):
+        return kept, []
+    return kept, [f"Questions without {what[keep]} are left out: {counted(lost)}."]
 
 
 def counted(counts: Mapping[str, int]) -> str:
@@ -73,12 +69,12 @@ def counted(counts: Mapping[str, int]) -> str:
 
 
 def identity(question: Question) -> tuple[str, ...]:
-    """Equal for two questions of which one would give the other away."""
+    """Equal for two questions with the same wording and, for spans, the same first answer."""
     return wording(question.text), *map(wording, question.answers[:1])
 
 
-def linked(questions: Sequence[Question]) -> Callable[[Question], str]:
-    """Groups in which no passage is divided, nor a question that is asked of several passages."""
+def passage_groups(questions: Sequence[Question]) -> Callable[[Question], str]:
+    """Names each question's group. Questions share one if they share a passage, or are the same question."""
     parent: dict[str, str] = {}
 
     def root(question: Question) -> str:
@@ -101,8 +97,9 @@ def overlap_notes(splits: Mapping[str, Sequence[Question]]) -> list[str]:
     for early, late in (("train", "test"), ("train", "dev"), ("dev", "test")):
         known = set(seen[early])
         if shared := sum(question in known for question in seen[late]):
+            verb = "occurs" if shared == 1 else "occur"
             notes.append(
-                f"{shared:,} of the {len(seen[late]):,} {late} questions also occur{'s' * (shared == 1)} "
+                f"{shared:,} of the {len(seen[late]):,} {late} questions also {verb} "
                 f"in {early}, which can flatter {late} scores."
             )
     return notes

@@ -43,9 +43,10 @@ def locate(settings: DataSettings) -> dict[str, Path]:
         return {"test": fetch(dev, MRQA_DEV)} | ({"train": found} if found else {})
     roots = ("triviaqa/", "triviaqa/triviaqa-rc/", "triviaqa-rc/", "", "triviaqa/rc-sample/")
     qa, evidence = (fetch([root + part for root in roots], OFFICIAL) for part in ("qa", "evidence"))
+    verified = "verified-" if settings.verified else ""
     names = {
         "train": f"{settings.domain}-train.json",
-        "test": f"{'verified-' * settings.verified}{settings.domain}-dev.json",
+        "test": f"{verified}{settings.domain}-dev.json",
     }
     files = {}
     for split, name in names.items():
@@ -73,8 +74,9 @@ def read(files: Mapping[str, Path], settings: DataSettings) -> Corpus:
     if official:
         splits = _with_evidence(splits, files, settings)
         unit = "one document" if settings.domain == "web" else "all its documents"
+        tested = ", tested on its verified part" if settings.verified else ""
         notes.append(
-            f"Domain: {settings.domain}{', tested on its verified part' * settings.verified}. "
+            f"Domain: {settings.domain}{tested}. "
             f"An example is a question with {unit}, each cut to its first {WORDS} words."
         )
     if any((lost := {split: sum(not q.span for q in splits[split]) for split in splits}).values()):

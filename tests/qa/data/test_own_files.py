@@ -2,6 +2,8 @@ import csv
 import io
 import json
 import random
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -223,6 +225,26 @@ def test_content_counts_and_location_does_not(corpus, write):
     Path(here).write_text(table(many(range(30))))
     assert fingerprint(data_settings({"path": here})) != before
     assert len(corpus(path=here).splits["train"]) == 24
+
+
+def test_the_fingerprint_follows_what_a_reader_returns_and_not_its_notes(monkeypatch, tmp_path):
+    def with_reader(edit):
+        monkeypatch.setenv("STUDY_CACHE", tempfile.mkdtemp(dir=tmp_path))  # as after an edit of the code
+        monkeypatch.setattr(catalog.demo, "read", lambda *given: edit(read(*given)))
+        try:
+            return fingerprint(data_settings({"name": "demo"}))
+        finally:
+            catalog._load.cache_clear()
+
+    def relabelled(corpus):
+        first, *others = corpus.splits["test"]
+        changed = replace(first, labels=tuple(not label for label in first.labels))
+        return replace(corpus, splits={**corpus.splits, "test": [changed, *others]})
+
+    read = catalog.demo.read
+    before = with_reader(lambda corpus: corpus)
+    assert with_reader(lambda corpus: replace(corpus, notes=["Other words."])) == before
+    assert with_reader(relabelled) != before
 
 
 @pytest.mark.parametrize("task", ["selection", "span"])

@@ -1,23 +1,36 @@
 """What answer selection and span extraction share: a model, its batches, and a checked forward pass."""
 
+from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from study.errors import StudyError
 from study.protocol import Context, Settings
-from study.qa.batches import Neighbours, StaticInputs
-from study.qa.prepare import search_of
-from study.qa.resolve import train_settings
+from study.qa.encoders.batches import Neighbours, StaticInputs
+from study.qa.encoders.prepare import pool_search_of
+from study.qa.sections import train_settings
+from study.qa.tasks.metrics import Values
 from study.zoo.inputs import Batch
 from study.zoo.transformer import OnTransformer
 
 if TYPE_CHECKING:
-    from study.qa.contextual import Features
+    from study.qa.encoders.contextual import Features
 
 
-class QuestionTask:
+def summed(tensor: Tensor, context: Context) -> Tensor:
+    """The sum of every worker's tensor."""
+    if context.world_size > 1:
+        distributed.all_reduce(tensor)
+    return tensor
+
+
+class QuestionTask(ABC):
+    """A model with its data. Examples are given as `rows`: the numbers of their questions."""
+
     returns: str  # what a model's `forward` must return, in words
 
     def __init__(
@@ -30,10 +43,37 @@ class QuestionTask:
     ) -> None:
         self.model, self.inputs, self.tokens, self.context = model, inputs, inputs.tokens, context
         self.settings, self.features = train_settings(settings), features
-        search = search_of(settings)
+        search = pool_search_of(settings)
         self.neighbours = Neighbours(inputs, search, context.inputs.get("pools")) if search else None
 
-    def enter(self, split: str) -> np.ndarray:
+    @abstractmethod
+    def plan(self, rng: np.random.Generator) -> list[np.ndarray]:
+        """An epoch's batches."""
+
+    @abstractmethod
+    def loss(self, rows: np.ndarray) -> Tensor:
+        """A sum of `terms(rows)` terms, so that workers can each take a part of a batch."""
+
+    @abstractmethod
+    def terms(self, rows: np.ndarray) -> int: ...
+
+    @abstractmethod
+    def evaluate(self, split: str) -> Values:
+        """Each metric's value per question, the default metric first. All workers call this together."""
+
+    @abstractmethod
+    def shape(self, batch: Batch) -> tuple[int, ...]:
+        """The shape that the model's output must have."""
+
+    @cached_property
+    def training_model(self) -> nn.Module:
+        """The model as a training step calls it. With several workers, its backward pass averages gradients."""
+        if self.context.world_size == 1:
+            return self.model
+        # A transformer's pooler may go unused, and its fixed word table is too large to send at each step.
+        return DistributedDataParallel(self.model, find_unused_parameters=True, forward_sync_buffers=False)
+
+    def begin_split(self, split: str) -> np.ndarray:
         """The split's questions. Pools that were not prepared are found now, with the present weights."""
         rows = self.tokens.rows(split)
         if self.neighbours and not self.neighbours.prepared:
@@ -41,17 +81,15 @@ class QuestionTask:
             self.neighbours.find(rows, mmn.similarity.p1, mmn.similarity.p2)
         return rows
 
-    def share(self, rows: np.ndarray) -> list[np.ndarray]:
+    def own_batches(self, rows: np.ndarray) -> list[np.ndarray]:
         """The batches that this worker scores."""
         return self.inputs.scoring(rows)[self.context.rank :: self.context.world_size]
-
-    def shape(self, batch: Batch) -> tuple[int, ...]:
-        raise NotImplementedError
 
     def forward(self, rows: np.ndarray) -> Tensor:
         batch = self.inputs.batch(rows, self.neighbours)
         frozen = [self.features(batch, self.tokens.answers_of(rows)[0])] if self.features else []
-        output = self.model(batch, *frozen)
+        model = self.training_model if self.model.training else self.model
+        output = model(batch, *frozen)
         if getattr(output, "shape", None) != self.shape(batch):
             got = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
             raise StudyError(

@@ -6,17 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from study.qa import losses
-from study.qa.loop import summed
-from study.qa.metrics import Judge, Values
-from study.qa.task import QuestionTask
+from study.qa.tasks import losses
+from study.qa.tasks.base import QuestionTask, summed
+from study.qa.tasks.metrics import SelectionMetrics, Values
 from study.zoo.inputs import Batch
 
 ROUNDING = 1e-6  # relative; a few steps of a 32-bit float
 
 
 def with_ties_restored(scores: np.ndarray, owner: np.ndarray) -> np.ndarray:
-    """A matrix product rounds by row, so a candidate's place in the batch would otherwise break its ties."""
+    """Make a question's nearly equal scores equal.
+
+    A matrix product rounds each row differently, so a candidate's place in the batch would otherwise break ties.
+    """
     order = np.lexsort((scores, owner))
     ordered, starts = scores[order], np.ones(len(scores), bool)
     starts[1:] = (np.diff(owner[order]) != 0) | ~np.isclose(
@@ -31,24 +33,24 @@ class Selection(QuestionTask):
     returns = "a score per answer"
 
     @cached_property
-    def judge(self) -> Judge:
-        return Judge(self.settings.classify)
+    def metrics(self) -> SelectionMetrics:
+        return SelectionMetrics(self.settings.classify)
 
     def shape(self, batch: Batch) -> tuple[int, ...]:
         return (len(batch.owner),)
 
     def plan(self, rng: np.random.Generator) -> list[np.ndarray]:
-        return self.inputs.cut(self.enter("train"), self.settings.batch_size, rng)
+        return self.inputs.cut(self.begin_split("train"), self.settings.batch_size, rng)
 
-    def terms(self, examples: np.ndarray) -> int:
+    def terms(self, rows: np.ndarray) -> int:
         offsets = self.tokens.offsets
         by_pair = self.settings.loss == "pointwise"
-        return int((offsets[examples + 1] - offsets[examples]).sum()) if by_pair else len(examples)
+        return int((offsets[rows + 1] - offsets[rows]).sum()) if by_pair else len(rows)
 
-    def loss(self, examples: np.ndarray) -> Tensor:
-        return self.graded(self.forward(examples), *map(self.inputs.put, self.grid(examples)))
+    def loss(self, rows: np.ndarray) -> Tensor:
+        return self.loss_of_scores(self.forward(rows), *map(self.inputs.put, self.grid(rows)))
 
-    def graded(self, scores: Tensor, places: Tensor, real: Tensor, right: Tensor) -> Tensor:
+    def loss_of_scores(self, scores: Tensor, places: Tensor, real: Tensor, right: Tensor) -> Tensor:
         """The loss of a batch's scores, given its `grid`."""
         grid = scores[places], right, real & ~right
         if self.settings.loss == "hinge":
@@ -59,9 +61,9 @@ class Selection(QuestionTask):
     def scores(self, split: str) -> np.ndarray:
         """The score of each of the split's candidates. Workers take the batches in turn."""
         self.model.eval()
-        rows, context = self.enter(split), self.context
+        rows, context = self.begin_split(split), self.context
         scores = torch.zeros(len(self.tokens.labels), device=context.device)
-        for batch in self.share(rows):
+        for batch in self.own_batches(rows):
             scores[self.inputs.put(self.tokens.answers_of(batch)[0])] = self.forward(batch).float()
         answers, owner = self.tokens.answers_of(rows)
         return with_ties_restored(summed(scores, context).numpy(force=True)[answers], owner)
@@ -69,4 +71,4 @@ class Selection(QuestionTask):
     def evaluate(self, split: str) -> Values:
         answers, owner = self.tokens.answers_of(self.tokens.rows(split))
         offsets = np.append(0, np.bincount(owner).cumsum())
-        return self.judge(split, self.scores(split), self.tokens.labels[answers], offsets)
+        return self.metrics(split, self.scores(split), self.tokens.labels[answers], offsets)

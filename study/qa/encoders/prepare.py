@@ -9,35 +9,33 @@ import numpy as np
 
 from study.protocol import Settings
 from study.qa import data
-from study.qa.checkpoints import Checkpoint
-from study.qa.encoders import ENCODERS, Encoder
-from study.qa.pools import Search, find_pools
-from study.qa.resolve import data_settings, model_settings, section, task_of
-from study.qa.tokens import Tokens, tokenize, write_questions, write_rarity
-from study.qa.windows import Windows, tokenize_windows
+from study.qa.data import records
+from study.qa.encoders.pools import PoolSearch, find_pools
+from study.qa.encoders.pretrained import PretrainedTransformer
+from study.qa.encoders.static import ENCODERS, Encoder
+from study.qa.encoders.tokens import Tokens, tokenize, write_rarity, write_split
+from study.qa.encoders.windows import Windows, tokenize_windows
+from study.qa.sections import data_settings, model_settings, section, task_of
 from study.support.files import build_once, cache_folder, content_digest, digest
 from study.zoo.mmn.settings import MmnSettings
 
 
 def encoder_of(settings: Settings) -> Encoder:
-    return ENCODERS.get(settings["encoder.name"], Checkpoint)(**section(settings, "encoder"))
+    return ENCODERS.get(settings["encoder.name"], PretrainedTransformer)(**section(settings, "encoder"))
 
 
-def search_of(settings: Settings) -> Search | None:
+def pool_search_of(settings: Settings) -> PoolSearch | None:
     """How the model's pools are found, if it has any."""
     model = model_settings(settings)
     if isinstance(model, MmnSettings) and model.pooled:
-        return Search(model.aggregate, model.own_candidates, model.l_q, model.l_a)
+        return PoolSearch(model.aggregate, model.own_candidates, model.l_q, model.l_a)
     return None
 
 
 @cache
 def _code() -> str:
-    here = Path(__file__).parent
-    files = [
-        here / f"{name}.py" for name in ("prepare", "encoders", "checkpoints", "tokens", "windows", "pools")
-    ]
-    return digest([content_digest(file) for file in (*files, *sorted(here.glob("data/**/*.py")))])
+    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(records.__file__)]
+    return digest([content_digest(file) for file in files])
 
 
 def _folder(kind: str, *key: Any) -> Path:
@@ -45,13 +43,13 @@ def _folder(kind: str, *key: Any) -> Path:
 
 
 def texts_folder(settings: Settings) -> Path:
-    # The fingerprint stands for the files, so that moving them changes nothing.
-    values = {key: key in data.PATH_KEYS or value for key, value in section(settings, "data").items()}
-    return _folder("texts", values, data.fingerprint(data_settings(settings)))
+    return _folder("texts", data.fingerprint(data_settings(settings)))
 
 
 def _lengths(settings: Settings) -> list[Any]:
-    keys = ["question_length", "answer_length"] + ["overlap"] * (task_of(settings) == "span")
+    keys = ["question_length", "answer_length"]
+    if task_of(settings) == "span":
+        keys.append("overlap")
     return [settings[f"model.{key}"] for key in keys]
 
 
@@ -78,7 +76,7 @@ def encode(
 def prepare_tokens(settings: Settings) -> Path:
     def write(folder: Path) -> None:
         splits, encoder = _splits(settings), encoder_of(settings)
-        if isinstance(encoder, Checkpoint):
+        if isinstance(encoder, PretrainedTransformer):
             encoder.check_fits(*_lengths(settings)[:2])
         tokens, windows = encode(splits, encoder, settings)
         for arrays in filter(None, (tokens, windows)):
@@ -92,19 +90,20 @@ def prepare_tokens(settings: Settings) -> Path:
 def prepare(settings: Settings) -> dict[str, Path]:
     def write_texts(folder: Path) -> None:
         for split, questions in _splits(settings).items():
-            write_questions(folder, split, questions)
+            write_split(folder, split, questions)
 
     inputs = {"texts": build_once(texts_folder(settings), write_texts)}
     if "encoder.name" in settings:
         inputs["tokens"] = prepare_tokens(settings)
-        if isinstance(encoder := encoder_of(settings), Checkpoint):
+        if isinstance(encoder := encoder_of(settings), PretrainedTransformer):
             inputs["encoder"] = encoder.folder
-    if (search := search_of(settings)) and search.aggregate != "bilinear":  # which moves with the weights
+    # Bilinear pools depend on the model's weights, so each run finds its own.
+    if (search := pool_search_of(settings)) and search.aggregate != "bilinear":
         inputs["pools"] = _pools(inputs["tokens"], search.widened())
     return inputs
 
 
-def _pools(tokens_folder: Path, search: Search) -> Path:
+def _pools(tokens_folder: Path, search: PoolSearch) -> Path:
     def write(folder: Path) -> None:
         tokens = Tokens.load(tokens_folder)
         questions, answers = find_pools(tokens, np.arange(len(tokens.splits)), search)

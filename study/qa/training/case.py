@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from study.qa.data import Question
-from study.qa.selection import Selection
+from study.qa.tasks.selection import Selection
 from study.zoo.mmn.selection import Mmn
 
 
@@ -16,12 +16,14 @@ def rounded(values: Tensor) -> list[Any]:
 
 
 @torch.no_grad()
-def case(model: Mmn, task: Selection, splits: Mapping[str, Sequence[Question]], split: str) -> dict[str, Any]:
-    """The split's first question of a size to show, chosen without the model so that all variants agree."""
+def trace_case(
+    model: Mmn, task: Selection, splits: Mapping[str, Sequence[Question]], split: str
+) -> dict[str, Any]:
+    """Trace the first question with 3 to 8 candidates, right and wrong. All variants thus trace the same."""
     fitting = (i for i, q in enumerate(splits[split]) if 3 <= len(q.labels) <= 8 and len(set(q.labels)) == 2)
     if (index := next(fitting, None)) is None:
         return {}
-    question, rows = splits[split][index], task.enter(split)[index : index + 1]
+    question, rows = splits[split][index], task.begin_split(split)[index : index + 1]
     batch = task.inputs.batch(rows, task.neighbours)
     trace = model.eval().trace(batch)
     right = question.labels.index(True)
@@ -29,7 +31,7 @@ def case(model: Mmn, task: Selection, splits: Mapping[str, Sequence[Question]], 
     question_tokens = [words[token] for token in batch.question.ids[0].tolist() if token]
     answer_tokens = [words[token] for token in batch.answer.ids[right].tolist() if token]
 
-    # Pools number their sentences through all splits, which an answer's own candidates may come from.
+    # Pools number sentences through all splits: with `own_candidates`, an answer's pool reaches beyond train.
     everything = [each for questions in splits.values() for each in questions]
     answers = [text for each in everything for text in each.candidates]
     pools = task.neighbours

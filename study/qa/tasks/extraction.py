@@ -10,13 +10,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from study.errors import StudyError
-from study.qa.answer_metrics import SPAN_METRICS
 from study.qa.data import Question
-from study.qa.loop import summed
-from study.qa.metrics import Values
-from study.qa.task import QuestionTask
-from study.qa.tokens import read_questions
-from study.qa.windows import Windows
+from study.qa.encoders.tokens import read_split
+from study.qa.encoders.windows import Windows
+from study.qa.tasks.answer_metrics import SPAN_METRICS
+from study.qa.tasks.base import QuestionTask, summed
+from study.qa.tasks.metrics import Values
 from study.zoo.inputs import Batch
 
 
@@ -58,14 +57,14 @@ class Extraction(QuestionTask):
             raise StudyError("no training question has its answer inside a window; raise model.answer_length")
         return self.inputs.cut(rows, self.settings.batch_size, rng, by_answers=True)
 
-    def terms(self, examples: np.ndarray) -> int:
-        return len(examples)
+    def terms(self, rows: np.ndarray) -> int:
+        return len(rows)
 
-    def loss(self, examples: np.ndarray) -> Tensor:
+    def loss(self, rows: np.ndarray) -> Tensor:
         """Eq. 19. One softmax spans all of a question's windows, so that their logits can be compared."""
-        logits, put = self.logits(examples), self.inputs.put
-        places, real, right = self.grid(examples)
-        targets = self.windows.targets[self.tokens.answers_of(examples)[0]].clip(min=0)
+        logits, put = self.logits(rows), self.inputs.put
+        places, real, right = self.grid(rows)
+        targets = self.windows.targets[self.tokens.answers_of(rows)[0]].clip(min=0)
 
         def pooled(by_window: Tensor, counted: np.ndarray) -> Tensor:
             return by_window[put(places)].masked_fill(put(~counted)[:, :, None], -torch.inf).logsumexp(1)
@@ -79,7 +78,7 @@ class Extraction(QuestionTask):
         self.model.eval()
         rows = self.tokens.rows(split)
         found = torch.zeros(len(self.tokens.labels), 3, device=self.context.device)
-        for batch in self.share(rows):
+        for batch in self.own_batches(rows):
             windows = self.inputs.put(self.tokens.answers_of(batch)[0])
             found[windows] = best_spans(self.logits(batch).float(), self.longest)
         spans, answers = summed(found, self.context).numpy(force=True), []
@@ -93,7 +92,7 @@ class Extraction(QuestionTask):
         return answers
 
     def evaluate(self, split: str) -> Values:
-        questions = read_questions(self.context.inputs["texts"], split)
+        questions = read_split(self.context.inputs["texts"], split)
         answers = self.answers(split, questions)
         if not all(np.isfinite(answer.score) for answer in answers):
             return {name: [np.nan] * len(answers) for name in SPAN_METRICS}

@@ -1,6 +1,5 @@
 """A prepared checkpoint on a worker: loading it, and a frozen one's features."""
 
-import gc
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -11,13 +10,13 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from study.protocol import Settings
-from study.qa.batches import StaticInputs
-from study.qa.checkpoints import CLASSES, facts, quiet_transformers, rows_of
 from study.qa.data import SPLITS
-from study.qa.resolve import task_of
-from study.qa.tokens import Tokens, mapped
+from study.qa.encoders.batches import StaticInputs
+from study.qa.encoders.pretrained import HEAD_CLASSES, checkpoint_facts, quiet_transformers, rows_of
+from study.qa.encoders.tokens import Tokens, mapped
+from study.qa.sections import task_of
 from study.support.files import build_once, cache_folder, content_digest, digest
-from study.zoo import packed_bert, transformer
+from study.zoo import transformer
 from study.zoo.inputs import Batch, Text
 from study.zoo.transformer import Backbone, Encoded
 
@@ -32,7 +31,7 @@ class PairInputs(StaticInputs):
     def __init__(self, tokens: Tokens, device: str, encoder: Path) -> None:
         super().__init__(tokens, device)
         tokenizer = Tokenizer.from_file(str(encoder / "tokenizer.json"))
-        rows = rows_of(tokenizer, tokens.vocabulary()[1:], facts(encoder)["unknown"])
+        rows = rows_of(tokenizer, tokens.vocabulary()[1:], checkpoint_facts(encoder)["unknown"])
         self.ids = self.put(np.array([-1, *rows]) + 1)
 
     def _text(self, sentences: Tensor, lengths: np.ndarray, rows: np.ndarray) -> Text:
@@ -41,14 +40,13 @@ class PairInputs(StaticInputs):
 
 
 def keeps_head(settings: Settings, encoder: Path) -> bool:
-    return settings["encoder.own_head"] and facts(encoder)["head"] == task_of(settings)
+    return settings["encoder.own_head"] and checkpoint_facts(encoder)["head"] == task_of(settings)
 
 
 def load_backbone(settings: Settings, encoder: Path, device: str) -> Backbone:
-    gc.collect()  # a backbone refers to itself, so the last run's may still fill the device
-    found = facts(encoder)
+    found = checkpoint_facts(encoder)
     with quiet_transformers() as library:
-        kind = getattr(library, f"AutoModel{CLASSES[found['head']]}")
+        kind = getattr(library, f"AutoModel{HEAD_CLASSES[found['head']]}")
         network = kind.from_pretrained(encoder, local_files_only=True, dtype=torch.float32)
         if device == "cpu" and settings["train.precision"] == "bf16":
             network.set_attn_implementation("eager")  # the fused kernel is the slower one there
@@ -76,7 +74,7 @@ def computed_features(settings: Settings, encoder: Path, device: str) -> Feature
 
 
 def stored_features(settings: Settings, encoder: Path, tokens: Path, inputs: PairInputs) -> Features:
-    """The same from this node's cache, which the first run to need them fills on its own device."""
+    """A frozen encoder's output from this node's cache. The first run to need it fills the cache."""
     owners = inputs.tokens.answers_of(np.arange(len(inputs.tokens.splits)))[1]
     m = inputs.tokens.question_lengths.clip(max=inputs.questions.shape[1])[owners]
     n = inputs.tokens.answer_lengths.clip(max=inputs.answers.shape[1])
@@ -85,7 +83,7 @@ def stored_features(settings: Settings, encoder: Path, tokens: Path, inputs: Pai
     own_shape = ((inputs.answers.shape[1], 2) if task_of(settings) == "span" else ()) if has_own else (0,)
 
     def places(batch: Batch, answers: np.ndarray) -> Iterator[np.ndarray]:
-        """Padding repeats a text's last row."""
+        """The stored rows of the first states, the questions and the answers. Padding repeats a last row."""
         yield starts[answers]
         for text, skipped, length in (
             (batch.question, 0, m[answers]),
@@ -94,8 +92,9 @@ def stored_features(settings: Settings, encoder: Path, tokens: Path, inputs: Pai
             steps = np.minimum(np.arange(text.mask.shape[1]), length[:, None] - 1)
             yield (starts[answers] + 1 + skipped)[:, None] + steps
 
-    def part(batch: Batch, answers: np.ndarray) -> tuple:
-        return (answers, slice(batch.answer.mask.shape[1]))[: max(len(own_shape), 1)]
+    def head_index(batch: Batch, answers: np.ndarray) -> tuple:
+        """Where a batch lies in the outputs of the checkpoint's head. A span head has one for each token."""
+        return (answers, slice(batch.answer.mask.shape[1])) if len(own_shape) == 2 else (answers,)
 
     def write(folder: Path) -> None:
         compute, create = computed_features(settings, encoder, inputs.device), np.lib.format.open_memmap
@@ -103,7 +102,9 @@ def stored_features(settings: Settings, encoder: Path, tokens: Path, inputs: Pai
         own = np.zeros((len(n), *own_shape), np.float32)
         for rows in (rows for split in SPLITS for rows in inputs.scoring(inputs.tokens.rows(split))):
             batch, answers = inputs.batch(rows), inputs.tokens.answers_of(rows)[0]
-            *found, own[part(batch, answers)] = (each.numpy(force=True) for each in compute(batch, answers))
+            *found, own[head_index(batch, answers)] = (
+                each.numpy(force=True) for each in compute(batch, answers)
+            )
             masks: tuple = (
                 slice(None),
                 batch.question.mask[batch.owner].cpu().numpy(),
@@ -120,7 +121,7 @@ def stored_features(settings: Settings, encoder: Path, tokens: Path, inputs: Pai
     states, own = mapped(folder / "states.npy"), mapped(folder / "own.npy")
 
     def features(batch: Batch, answers: np.ndarray) -> Encoded:
-        found = [*(states[place] for place in places(batch, answers)), own[part(batch, answers)]]
+        found = [*(states[place] for place in places(batch, answers)), own[head_index(batch, answers)]]
         return Encoded._make(inputs.put(each).float() for each in found)
 
     return features
@@ -130,5 +131,5 @@ def stored_features(settings: Settings, encoder: Path, tokens: Path, inputs: Pai
 def _code() -> list[str]:
     return [
         torch.__version__,
-        *(content_digest(Path(file)) for file in (__file__, transformer.__file__, packed_bert.__file__)),
+        *(content_digest(Path(file)) for file in (__file__, transformer.__file__)),
     ]

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from study.qa.pools import Search, find_pools
-from study.qa.tokens import Tokens, mapped
+from study.qa.encoders.pools import PoolSearch, find_pools
+from study.qa.encoders.tokens import Tokens, mapped
 from study.zoo.inputs import Batch, Pools, Text
 
-GPU_SCORING_CELLS = 500_000  # of similarity matrices; few, large batches spare a GPU its launches
+GPU_SCORING_CELLS = (
+    500_000  # cells of similarity matrices in a batch; large batches need fewer kernel launches
+)
 
 
 class StaticInputs:
@@ -61,7 +63,7 @@ class StaticInputs:
         lengths = tokens.question_lengths[rows].clip(max=tokens.questions.shape[1])
         if by_answers:
             lengths = tokens.answer_lengths[tokens.offsets[rows]] / 8
-        # Noise in the lengths lets a question meet other companions each epoch.
+        # Noise in the lengths gives a question other batch mates each epoch.
         rows = rows[np.argsort(lengths + (2 * rng.random(len(rows)) if rng else 0), kind="stable")]
         counts = tokens.offsets[rows + 1] - tokens.offsets[rows]
         batches = np.split(rows, np.flatnonzero(np.diff((counts.cumsum() - counts) // size)) + 1)
@@ -70,7 +72,7 @@ class StaticInputs:
 
 @lru_cache(2)
 def resident(folder: Path, device: str) -> StaticInputs:
-    """A warm worker keeps these from run to run."""
+    """Seeds that train together share one copy on their device."""
     return StaticInputs(Tokens.load(folder), device)
 
 
@@ -82,7 +84,7 @@ def resident_pools(folder: Path, device: str) -> list[Tensor]:
 class Neighbours:
     """The rows in each question's and each answer's pool."""
 
-    def __init__(self, inputs: StaticInputs, search: Search, folder: Path | None) -> None:
+    def __init__(self, inputs: StaticInputs, search: PoolSearch, folder: Path | None) -> None:
         """Without a folder of prepared pools, `find` must fill them."""
         self.inputs, self.search, self.prepared = inputs, search, folder is not None
         if folder:

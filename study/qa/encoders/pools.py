@@ -5,21 +5,21 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from study.qa.tokens import Tokens
+from study.qa.encoders.tokens import Tokens
 
 CELLS = 8_000_000  # the largest temporary array, whatever the size of the corpus
 BLOCK = 2000  # the most rows at once, since a block is compared with itself too
 POOL_STEP = 64
-SAME_CATEGORY = np.float32(3)  # more than two cosines can differ by
+SAME_CATEGORY = np.float32(3)  # a bonus above 2, so that it outweighs any difference of cosines
 
 
-class Search(NamedTuple):
+class PoolSearch(NamedTuple):
     aggregate: str
     own_candidates: bool
     l_q: int
     l_a: int
 
-    def widened(self) -> "Search":
+    def widened(self) -> "PoolSearch":
         """Fixed pools are found at a rounded size and then cut, so that trials with other sizes share them."""
         size = -(-max(self.l_q, self.l_a) // POOL_STEP) * POOL_STEP
         return self if self.aggregate == "bilinear" else self._replace(l_q=size, l_a=size)
@@ -56,7 +56,7 @@ def nearest(
         if len(beyond):
             scores = np.hstack([scores, vectors[block] @ vectors[beyond].T])
         if categories.any():
-            scores += SAME_CATEGORY * (categories[block, None] == categories[columns])
+            scores += np.where(categories[block, None] == categories[columns], SAME_CATEGORY, np.float32(0))
         same_question = owners[block, None] == owners[near]
         allowed = np.where(same_question, own & (block[:, None] != near), near < training)
         at = np.searchsorted(columns, first)
@@ -70,11 +70,11 @@ def nearest(
     return pools
 
 
-@threadpool_limits.wrap(limits=1, user_api="blas")  # else near ties would follow the thread count
+@threadpool_limits.wrap(limits=1, user_api="blas")  # rounding follows the thread count, and decides near ties
 def find_pools(
     tokens: Tokens,
     rows: np.ndarray,
-    search: Search,
+    search: PoolSearch,
     p1: np.ndarray | None = None,
     p2: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:

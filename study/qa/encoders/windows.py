@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from study.qa.data import Question
-from study.qa.encoders import Encoder
-from study.qa.tokens import BLANK, CHUNK, Arrays, Tokens, Vocabulary
+from study.qa.encoders.static import Encoder
+from study.qa.encoders.tokens import BLANK, CHUNK, Arrays, Tokens, Vocabulary
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,16 @@ from torch import nn
 
 from study.errors import StudyError
 from study.protocol import Context, Settings
-from study.qa.batches import StaticInputs, resident
-from study.qa.extraction import Extraction
-from study.qa.resolve import model_settings, preset_of, section, task_of, train_settings
-from study.qa.selection import Selection
-from study.qa.windows import Windows
+from study.qa.encoders.batches import StaticInputs, resident
+from study.qa.encoders.windows import Windows
+from study.qa.sections import model_settings, preset_of, section, task_of, train_settings
+from study.qa.tasks.extraction import Extraction
+from study.qa.tasks.selection import Selection
 from study.spec.dotted import nest
 from study.zoo.transformer import OnTransformer
 
 if TYPE_CHECKING:
-    from study.qa.contextual import Features
+    from study.qa.encoders.contextual import Features
 
 
 def build_model(settings: Settings, dim: int) -> nn.Module:
@@ -46,7 +46,7 @@ def whole_model(settings: Settings, dim: int, seed: int, context: Context) -> nn
     torch.manual_seed(seed)
     model = build_model(settings, dim)
     if encoder := context.inputs.get("encoder"):
-        from study.qa.contextual import keeps_head, load_backbone
+        from study.qa.encoders.contextual import keeps_head, load_backbone
 
         backbone = None if settings["encoder.frozen"] else load_backbone(settings, encoder, context.device)
         model = OnTransformer(backbone, model, keeps_head(settings, encoder))
@@ -82,7 +82,7 @@ def build_task(settings: Settings, seed: int, context: Context) -> Selection | E
     folder, features = context.inputs["tokens"], None
     inputs = resident(folder, context.device)
     if encoder := context.inputs.get("encoder"):
-        from study.qa.contextual import PairInputs, stored_features
+        from study.qa.encoders.contextual import PairInputs, stored_features
 
         inputs = PairInputs(inputs.tokens, context.device, encoder)
         if settings["encoder.frozen"]:

@@ -4,7 +4,7 @@ import gzip
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,30 +12,25 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from study.errors import StudyError
-from study.qa.data.sources import Source, fetch
+from study.qa.encoders.downloads import GLOVE, glove_file, hub_file
 from study.qa.settings import EncoderSettings, TableSettings, VectorFileSettings
 from study.support.files import content_digest, local_copy
-from study.zoo.settings import Section
+from study.zoo.settings import SettingsBlock
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 WORD = re.compile(r"\w+|[^\w\s]")
 COMMON_WORDS = 30_000  # a vector file's first rows, which set its centre, axes and scale
-GLOVE = {
-    "glove.6B": ((50, 100, 200, 300), "617afb2fe6cbd085c235baf7a465b96f4112bd7f7ccb2b2cbd649fed9cbcf2fb"),
-    "glove.twitter.27B": (
-        (25, 50, 100, 200),
-        "792af52f795d1a32c9842a3240f5f3fe5e941a8ff6df5eb0f9d668092ebc019c",
-    ),
-}
 
 
 Located = tuple[list[str], list[tuple[int, int]]]  # a text's tokens, and the characters of each
 
 
 class Encoder:
-    Settings: ClassVar[type[Section]] = EncoderSettings
-    reads_a_corpus = True  # so that to know none of its words is a mistake
-    commit: str | None = None  # of a hub model, where it must not be the latest
+    Settings: ClassVar[type[SettingsBlock]] = EncoderSettings
+    reads_a_corpus = (
+        True  # then a vector file that has none of the words is an error; in prediction it is not
+    )
+    commit: str | None = None  # pins a hub model to the commit that a saved model was trained with
 
     def __init__(self, name: str, **values: Any) -> None:
         self.name = name
@@ -44,10 +39,6 @@ class Encoder:
     def revision(self) -> str:
         """Changes when the tokens or the vectors do."""
         return self.name
-
-    def notes(self) -> list[str]:
-        """What a report must say about it."""
-        return []
 
     def tokenize(self, texts: Sequence[str]) -> list[list[str]]:
         return [WORD.findall(text.lower()) for text in texts]
@@ -67,16 +58,17 @@ def noise(tokens: Sequence[str], dim: int) -> np.ndarray:
 
 
 def conditioned(vectors: np.ndarray, table: np.ndarray, settings: TableSettings) -> np.ndarray:
-    """The vectors, moved as it takes to centre, narrow and scale `table`."""
+    """Fit a centre, principal axes and a scale on `table`, and apply them to `vectors`."""
     if settings.normalize:
         centre = table.mean(0)
         vectors, table = vectors - centre, table - centre
     if settings.dim < table.shape[1]:
         with threadpool_limits(1):  # the last bits would follow the thread count, and training magnifies them
-            axes = np.linalg.eigh((table.T @ table).astype(np.float64)).eigenvectors[:, ::-1][
-                :, : settings.dim
-            ]
-            axes = (axes * np.sign(axes.sum(0))).astype(np.float32)  # an axis's sign is the solver's whim
+            weakest_first = np.linalg.eigh((table.T @ table).astype(np.float64)).eigenvectors
+            axes = weakest_first[:, ::-1][:, : settings.dim]
+            axes = (axes * np.sign(axes.sum(0))).astype(
+                np.float32
+            )  # the solver picks each axis's sign freely
             vectors, table = vectors @ axes, table @ axes
     return vectors / (np.linalg.norm(table, axis=1).mean() or 1) if settings.normalize else vectors
 
@@ -85,22 +77,6 @@ class RandomVectors(Encoder):
     def vectors(self, tokens: Sequence[str]) -> np.ndarray:
         vectors = noise(tokens, self.settings.dim)
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-
-@cache
-def hub_file(repository: str, name: str, revision: str | None = None) -> Path:
-    """A file of a Hugging Face model. The network is used only where no copy is cached."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    if isinstance(cached := try_to_load_from_cache(repository, name, revision=revision), str):
-        return Path(cached)
-    try:
-        return Path(hf_hub_download(repository, name, revision=revision))
-    except Exception as error:  # the client raises its HTTP library's errors beside its own
-        raise StudyError(
-            f"cannot download {name} of {repository} ({type(error).__name__}); "
-            "check the name, or use `encoder: random`, which needs no download"
-        ) from None
 
 
 class WordPieces(Encoder):
@@ -143,12 +119,12 @@ class MiniLmTable(WordPieces):
 
 
 class VectorFile(Encoder):
-    Settings: ClassVar[type[Section]] = VectorFileSettings
+    Settings: ClassVar[type[SettingsBlock]] = VectorFileSettings
 
     def file(self) -> Path:
         path = local_copy(self.settings.path)
         if not path.is_file():
-            fix = "; a transformer's folder goes under encoder.name" * path.is_dir()
+            fix = "; a transformer's folder goes under encoder.name" if path.is_dir() else ""
             raise StudyError(f"encoder.path: there is no file {path}{fix}")
         return path
 
@@ -164,7 +140,8 @@ class VectorFile(Encoder):
             is_wanted = word in wanted or (word.lower() in wanted and word.lower() not in found)
             if is_wanted or len(common) < COMMON_WORDS:
                 vector = _vector(numbers, len(common[0]) if common else None, f"{path}, line {number}")
-                common += [vector] * (len(common) < COMMON_WORDS)
+                if len(common) < COMMON_WORDS:
+                    common.append(vector)
                 if is_wanted:
                     found[word.lower()] = vector
         if not found and self.reads_a_corpus:
@@ -206,13 +183,7 @@ class Glove(VectorFile):
     Settings = TableSettings
 
     def file(self) -> Path:
-        release = self.name.rpartition(".")[0]
-        source = Source("GloVe", f"https://nlp.stanford.edu/data/{release}.zip", GLOVE[release][1])
-        return fetch([f"glove/{self.name}.txt", f"glove/{self.name}.trimmed.txt"], source)
-
-    def notes(self) -> list[str]:
-        file = self.file().name
-        return [f"{self.name} was read from {file}, which has only part of its words."] * ("trimmed" in file)
+        return glove_file(self.name)
 
 
 ENCODERS: dict[str, type[Encoder]] = {

@@ -13,16 +13,16 @@ from threadpoolctl import threadpool_limits
 
 from study.errors import StudyError
 from study.protocol import Context, Entry
-from study.qa.batches import StaticInputs
-from study.qa.build import task_for, whole_model
-from study.qa.checkpoints import Checkpoint
-from study.qa.contextual import PairInputs, computed_features
 from study.qa.data import Question
-from study.qa.encoders import Encoder, Located
-from study.qa.extraction import Answer, Extraction
-from study.qa.prepare import encode, encoder_of, search_of
-from study.qa.resolve import preset_of, section, task_of
-from study.qa.tokens import read_questions, read_rarity
+from study.qa.encoders.batches import StaticInputs
+from study.qa.encoders.contextual import PairInputs, computed_features
+from study.qa.encoders.prepare import encode, encoder_of, pool_search_of
+from study.qa.encoders.pretrained import PretrainedTransformer
+from study.qa.encoders.static import Encoder, Located
+from study.qa.encoders.tokens import read_rarity, read_split
+from study.qa.sections import preset_of, section, task_of
+from study.qa.tasks.build import task_for, whole_model
+from study.qa.tasks.extraction import Answer, Extraction
 
 QUESTIONS_AT_ONCE = 20_000  # bounds memory
 
@@ -34,8 +34,8 @@ class Ranked(NamedTuple):
     right: bool | None  # by the dev threshold, where the study had `train.classify`
 
 
-class Remembering(Encoder):
-    """Pools bring the training texts into every call. Their tokens and vectors are looked up once."""
+class CachingEncoder(Encoder):
+    """Remembers tokens and vectors, because a model with pools encodes its training texts at every call."""
 
     def __init__(self, encoder: Encoder, texts: Sequence[str]) -> None:
         self.encoder, self.tokens = encoder, dict(zip(texts, encoder.tokenize(texts), strict=True))
@@ -77,7 +77,7 @@ class SavedModel:
         if reader.revision() != card["revision"]:
             where = settings.get("encoder.path", reader.name)
             raise StudyError(f"{where} is not the encoder that the model was trained with")
-        self._checkpoint = checkpoint = reader.folder if isinstance(reader, Checkpoint) else None
+        self._checkpoint = checkpoint = reader.folder if isinstance(reader, PretrainedTransformer) else None
         inputs = {"encoder": checkpoint} if checkpoint else {}
         self._context = Context(folder, folder, inputs=inputs, device=device)
         self.network = whole_model(settings, card["dim"], 0, self._context)
@@ -90,8 +90,10 @@ class SavedModel:
         frozen = settings.get("encoder.frozen")
         self._features = computed_features(settings, checkpoint, device) if checkpoint and frozen else None
         self._rarity = read_rarity(folder)
-        self._train = read_questions(folder, "train") if search_of(settings) else []
-        self._encoder = Remembering(reader, [text for q in self._train for text in (q.text, *q.candidates)])
+        self._train = read_split(folder, "train") if pool_search_of(settings) else []
+        self._encoder = CachingEncoder(
+            reader, [text for q in self._train for text in (q.text, *q.candidates)]
+        )
 
     def rank(self, question: str, candidates: Sequence[str], category: str = "") -> list[Ranked]:
         """The candidates, the best first."""

@@ -11,11 +11,11 @@ from typing import Any, Self
 import numpy as np
 
 from study.qa.data import Question
-from study.qa.data.splits import wording
-from study.qa.encoders import Encoder
+from study.qa.data.records import wording
+from study.qa.encoders.static import Encoder
 
 CHUNK = 20_000  # texts whose tokens are held as strings at one time
-BLANK = "[UNK]"  # stands for a text with no token; no tokenizer here gives it another meaning
+BLANK = "[UNK]"  # the one token of an empty text
 
 
 def _packed(value: Any) -> bytes:
@@ -26,7 +26,7 @@ def _unpacked(file: Path) -> Any:
     return json.loads(gzip.decompress(file.read_bytes()))
 
 
-def write_questions(folder: Path, split: str, questions: Sequence[Question]) -> None:
+def write_split(folder: Path, split: str, questions: Sequence[Question]) -> None:
     rows = [
         (q.id, q.text, q.category, q.candidates, q.labels, q.context, q.answers, q.span) for q in questions
     ]
@@ -34,7 +34,7 @@ def write_questions(folder: Path, split: str, questions: Sequence[Question]) -> 
 
 
 @lru_cache(6)
-def read_questions(folder: Path, split: str) -> list[Question]:
+def read_split(folder: Path, split: str) -> list[Question]:
     def question(row: list[Any]) -> Question:
         values: list[Any] = [tuple(value) if isinstance(value, list) else value for value in row]
         return Question(*values)
@@ -43,7 +43,7 @@ def read_questions(folder: Path, split: str) -> list[Question]:
 
 
 def write_rarity(folder: Path, tokens: "Tokens") -> None:
-    """Of the training answers' words alone: any other has a rarity of 1."""
+    """Only the words of the training answers are written. Any other word has a rarity of 1."""
     words = zip(tokens.vocabulary(), tokens.rarity.tolist(), strict=True)
     (folder / "rarity.json.gz").write_bytes(_packed({word: rarity for word, rarity in words if rarity < 1}))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 RANKING = ("map", "mrr", "p_at_1")
 CLASSIFICATION = ("accuracy", "precision", "recall", "f1")
-Values = dict[str, list[float]]
+Values = dict[str, list[float]]  # by metric, then by question
 
 
 def ranking(scores: Sequence[float], labels: Sequence[bool]) -> tuple[float, float, float]:
@@ -40,7 +40,7 @@ def best_threshold(scores: np.ndarray, labels: np.ndarray) -> float:
     ranked = scores[order].astype(float)
     f1 = 2 * labels[order].cumsum() / (np.arange(1, len(order) + 1) + labels.sum())
     following = np.append(ranked[1:], ranked[-1] - 1)
-    cut = np.where(ranked > following, f1, -1).argmax()  # no threshold parts equal scores
+    cut = np.where(ranked > following, f1, -1).argmax()  # a threshold cannot fall between equal scores
     return float(ranked[cut] + following[cut]) / 2
 
 
@@ -60,7 +60,7 @@ def classification(called: np.ndarray, labels: np.ndarray, offsets: np.ndarray) 
     return {name: pseudo_values(*ratio) for name, ratio in zip(CLASSIFICATION, ratios, strict=True)}
 
 
-class Judge:
+class SelectionMetrics:
     """Turns a split's scores into metrics. The threshold of the last dev scores serves the test split."""
 
     def __init__(self, classify: bool) -> None:

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import log
 
 import numpy as np
 
-from study.protocol import Result
+from study.protocol import Context, Result, Settings
 from study.qa.data import Question
-from study.qa.metrics import Judge
+from study.qa.encoders.tokens import read_split
+from study.qa.tasks.metrics import SelectionMetrics
 
 Scorer = Callable[[Sequence[Question]], list[float]]
 K1, B = 1.2, 0.75
@@ -53,8 +54,13 @@ REFERENCES: dict[str, tuple[str, Scorer]] = {
 }
 
 
-def fit_reference(name: str, splits: Mapping[str, Sequence[Question]], judge: Judge) -> Iterator[Result]:
-    for split, questions in splits.items():
+def fit_reference(settings: Settings, context: Context) -> Iterator[Result]:
+    scorer, metrics = (
+        REFERENCES[settings["model.name"]][1],
+        SelectionMetrics(settings.get("train.classify", False)),
+    )
+    for split in ("dev", "test") if context.final else ("dev",):
+        questions = read_split(context.inputs["texts"], split)
         labels = np.array([label for question in questions for label in question.labels])
         offsets = np.cumsum([0, *(len(question.labels) for question in questions)])
-        yield {split: judge(split, np.array(REFERENCES[name][1](questions), float), labels, offsets)}
+        yield {split: metrics(split, np.array(scorer(questions), float), labels, offsets)}

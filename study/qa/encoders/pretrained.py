@@ -1,26 +1,24 @@
 """Hugging Face checkpoints as encoders: finding one, and preparing the folder that workers load."""
 
 import json
-import shutil
-import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from study.errors import StudyError
-from study.qa.encoders import WordPieces, conditioned, hub_file
+from study.qa.encoders.downloads import hub_checkpoint, hub_file
+from study.qa.encoders.static import WordPieces, conditioned
 from study.qa.settings import TableSettings, TransformerSettings
 from study.support.files import build_once, cache_folder, content_digest, digest, local_copy
 
-CLASSES = {"selection": "ForSequenceClassification", "span": "ForQuestionAnswering", "": ""}
-SMALL_FILES = ["*config.json", "tokenizer.json", "*tokens*.json", "vocab.*", "merges.txt", "*.model"]
+HEAD_CLASSES = {"selection": "ForSequenceClassification", "span": "ForQuestionAnswering", "": ""}
 
 
-class Checkpoint(WordPieces):
+class PretrainedTransformer(WordPieces):
     """Its static vectors, by which pools are found, are the checkpoint's word table."""
 
     Settings = TransformerSettings
@@ -29,35 +27,29 @@ class Checkpoint(WordPieces):
     def is_local(self) -> bool:
         return self.name.startswith("/") or "://" in self.name
 
-    def revision(self) -> str:
+    def config_file(self) -> Path:
         if not self.is_local:
-            return self.commit or hub_file(self.name, "config.json").parent.name
-        if not (local_copy(self.name) / "config.json").is_file():
+            return hub_file(self.name, "config.json")
+        if not (file := local_copy(self.name) / "config.json").is_file():
             raise StudyError(f"encoder.name: {self.name} is not a model's folder: it has no config.json")
-        return content_digest(local_copy(self.name))
+        return file
 
-    def _source(self) -> Path:
+    def revision(self) -> str:
         if self.is_local:
-            return local_copy(self.name)
-        from huggingface_hub import snapshot_download
+            return content_digest(self.config_file().parent)
+        return self.commit or self.config_file().parent.name  # the hub's cache names a folder by its commit
 
-        def has(*patterns: str) -> bool:
-            return any(any(folder.glob(pattern)) for pattern in patterns)
-
-        folder = hub_file(self.name, "config.json", self.revision()).parent
-        has_tokenizer = has("tokenizer_config.json") and has("tokenizer.json", "vocab.*")
-        if not (has_tokenizer and has("model.safetensors", "pytorch_model.bin")):
-            for weights in ("model*.safetensors*", "pytorch_model*.bin*"):
-                snapshot_download(self.name, revision=folder.name, allow_patterns=[*SMALL_FILES, weights])
-                if has(weights):
-                    break
-        return folder
+    def source(self) -> Path:
+        """The checkpoint's own files."""
+        return local_copy(self.name) if self.is_local else hub_checkpoint(self.name, self.revision())
 
     @cached_property
     def folder(self) -> Path:
+        """The checkpoint as `_convert` leaves it, in the cache."""
+
         def write(draft: Path) -> None:
             try:
-                _convert(self._source(), draft)
+                _convert(self.source(), draft)
             except Exception as error:  # each library has errors of its own for a bad or missing file
                 cause = str(error).strip().partition("\n")[0][:300]
                 raise StudyError(f"encoder.name: cannot use {self.name}: {cause}") from None
@@ -66,7 +58,7 @@ class Checkpoint(WordPieces):
         return build_once(cache_folder() / "prepared" / f"encoder-{key}", write)
 
     def check_fits(self, m: int, n: int) -> None:
-        if m + n > (room := facts(self.folder)["room"]):
+        if m + n > (room := checkpoint_facts(self.folder)["room"]):
             raise StudyError(
                 f"{self.name} reads at most {room} tokens, but model.question_length ({m}) "
                 f"and model.answer_length ({n}) add up to {m + n}"
@@ -76,7 +68,7 @@ class Checkpoint(WordPieces):
         return self.folder / "tokenizer.json"
 
     def rows(self, tokens: Sequence[str]) -> list[int]:
-        return rows_of(self.tokenizer, tokens, facts(self.folder)["unknown"])
+        return rows_of(self.tokenizer, tokens, checkpoint_facts(self.folder)["unknown"])
 
     def vectors(self, tokens: Sequence[str]) -> np.ndarray:
         return np.load(self.folder / "table.npy", mmap_mode="r")[self.rows(tokens)]
@@ -86,7 +78,7 @@ def rows_of(tokenizer: Any, tokens: Sequence[str], unknown: int) -> list[int]:
     return [unknown if row is None else row for row in map(tokenizer.token_to_id, tokens)]
 
 
-def facts(folder: Path) -> dict[str, Any]:
+def checkpoint_facts(folder: Path) -> dict[str, Any]:
     """What `_convert` found out about a checkpoint."""
     return json.loads((folder / "facts.json").read_text())
 
@@ -109,7 +101,7 @@ def quiet_transformers() -> Iterator[Any]:
 
 
 def _convert(source: Path, folder: Path) -> None:
-    """Whatever the checkpoint's formats, leave safetensors, tokenizer.json, the word table and the facts."""
+    """Whatever the checkpoint's formats, leave safetensors, tokenizer.json, the word table and facts.json."""
     import torch
 
     local = {"local_files_only": True, "trust_remote_code": False}
@@ -122,10 +114,10 @@ def _convert(source: Path, folder: Path) -> None:
         if config.is_encoder_decoder or pair.sequence_ids()[0] is not None:
             raise ValueError("it is not an encoder of text pairs, such as BERT or RoBERTa")
         built_as = (config.architectures or [""])[0]
-        head = next(task for task, ending in CLASSES.items() if built_as.endswith(ending))
-        head = head if config.num_labels <= 2 else ""  # of three classes, none need mean "right"
+        head = next(task for task, ending in HEAD_CLASSES.items() if built_as.endswith(ending))
+        head = head if config.num_labels <= 2 else ""  # with three classes, no class is known to mean "right"
         torch.manual_seed(0)  # for what a checkpoint may lack, such as a pooler
-        loader = getattr(library, f"AutoModel{CLASSES[head]}")
+        loader = getattr(library, f"AutoModel{HEAD_CLASSES[head]}")
         network, loaded = loader.from_pretrained(source, output_loading_info=True, **local)
         # The library draws what it does not find at random, and only warns.
         if missing := sorted(name for name in loaded["missing_keys"] if "pooler." not in name):
@@ -139,9 +131,12 @@ def _convert(source: Path, folder: Path) -> None:
     table = conditioned(table, table, TableSettings(dim=dim, normalize=True))
     np.save(folder / "table", np.pad(table, ((0, 0), (0, dim - table.shape[1]))))
     has_types = getattr(config, "type_vocab_size", 0) > 1
+    # The tokenizer's layout of a pair: an (id, type) for each special token, with ids -1 and -2 for the texts.
     template: list[list[int]] = []
     for id, kind, text in zip(pair["input_ids"], pair["token_type_ids"], pair.sequence_ids(), strict=True):
-        if (entry := [id if text is None else -1 - text, kind * has_types]) not in template or text is None:
+        if (
+            entry := [id if text is None else -1 - text, kind if has_types else 0]
+        ) not in template or text is None:
             template.append(entry)
     positions = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", 512))
     found = {
@@ -152,15 +147,3 @@ def _convert(source: Path, folder: Path) -> None:
         "room": positions - len(template) + 2,
     }
     (folder / "facts.json").write_text(json.dumps(found))
-
-
-@cache
-def native_precision() -> str:
-    """bf16 where this machine's GPU, or without one its CPU, computes it in hardware."""
-    if shutil.which("nvidia-smi"):
-        query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
-        answer = subprocess.run(query, capture_output=True, text=True)
-        if not answer.returncode and (versions := answer.stdout.split()):
-            return "bf16" if min(map(float, versions)) >= 8 else "fp32"
-    cpu = Path("/proc/cpuinfo")
-    return "bf16" if cpu.exists() and {"avx512_bf16", "amx_bf16"} & set(cpu.read_text().split()) else "fp32"

@@ -1,0 +1,1 @@
+"""Answering new questions with a finished run."""

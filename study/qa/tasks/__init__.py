@@ -1,0 +1,1 @@
+"""Answer selection and span extraction: for each, the model, its loss and its metrics."""
