@@ -97,6 +97,15 @@ def test_it_overfits_a_tiny_set(make, request):
     assert any(overfits(make(seed)) for seed in range(5 if is_printed_pointer else 1))
 
 
+@pytest.mark.parametrize(
+    ("task", "name"), [(t, n) for t, zoo in BY_TASK.items() for n in zoo if n != "cross-encoder"]
+)
+def test_every_weight_gets_a_gradient_as_ddp_expects(task, name):
+    model, batch = build(name, task=task), random_batch(dtype=torch.float32)
+    outputs(model, batch).sum().backward()
+    assert [name for name, weight in model.named_parameters() if weight.grad is None] == []
+
+
 def test_saved_weights_give_the_same_outputs(make):
     model, other, batch = shaken(make()), make(1).double(), random_batch()
     other.load_state_dict(load(save(model.state_dict())))

@@ -12,7 +12,7 @@ from study.errors import StudyError
 from study.protocol import Context, Settings
 from study.qa.encoders.batches import Neighbours, StaticInputs
 from study.qa.encoders.prepare import pool_search_of
-from study.qa.sections import train_settings
+from study.qa.sections import preset_of, train_settings
 from study.qa.tasks.metrics import Values
 from study.zoo.inputs import Batch
 from study.zoo.transformer import OnTransformer
@@ -43,6 +43,8 @@ class QuestionTask(ABC):
     ) -> None:
         self.model, self.inputs, self.tokens, self.context = model, inputs, inputs.tokens, context
         self.settings, self.features = train_settings(settings), features
+        # A transformer's pooler, or any part of a user's model, may get no gradient.
+        self._may_skip_weights = isinstance(model, OnTransformer) or not preset_of(settings)
         search = pool_search_of(settings)
         self.neighbours = Neighbours(inputs, search, context.inputs.get("pools")) if search else None
 
@@ -70,8 +72,12 @@ class QuestionTask(ABC):
         """The model as a training step calls it. With several workers, its backward pass averages gradients."""
         if self.context.world_size == 1:
             return self.model
-        # A transformer's pooler may go unused, and its fixed word table is too large to send at each step.
-        return DistributedDataParallel(self.model, find_unused_parameters=True, forward_sync_buffers=False)
+        return DistributedDataParallel(
+            self.model,
+            find_unused_parameters=self._may_skip_weights,
+            gradient_as_bucket_view=True,
+            forward_sync_buffers=False,  # a transformer's fixed word table is too large to send at each step
+        )
 
     def begin_split(self, split: str) -> np.ndarray:
         """The split's questions. Pools that were not prepared are found now, with the present weights."""
