@@ -127,3 +127,21 @@ def test_the_bidirectional_layer_equals_torch_s_on_packed_sequences():
     packed = pack_padded_sequence(text.vectors, text.mask.sum(1), batch_first=True, enforce_sorted=False)
     expected = pad_packed_sequence(theirs(packed)[0], batch_first=True)[0]
     torch.testing.assert_close(ours(text.vectors, text.mask)[text.mask], expected[text.mask])
+
+
+STEP = "W", "b", "w_y", "w_p", "w_a", "b_a"
+MEMORY = " ".join(f"memory.{side}.{name}" for side in ("rows", "columns") for name in STEP)
+SAVED_NAMES = {
+    ("selection", "mmn"): f"head.alpha similarity.b_s similarity.p1 similarity.p2 slots.V slots.U {MEMORY}",
+    (
+        "selection",
+        "mmn-plus",
+    ): "exact head.by_vector head.by_rarity head.by_default head.lead head.prior head.expects "
+    f"head.length similarity.w similarity.p1 similarity.p2 slots.V slots.U memory.gamma {MEMORY}",
+    ("span", "mmn"): f"head.w similarity.b_s similarity.p1 similarity.p2 {MEMORY}",
+}
+
+
+@pytest.mark.parametrize(("task", "name"), SAVED_NAMES)
+def test_mmn_s_weights_keep_the_names_that_saved_models_have(task, name):
+    assert set(build(name, task=task).state_dict()) == set(SAVED_NAMES[task, name].split())
