@@ -16,11 +16,12 @@ from study.trainables.command.running import results
 from study.trainables.command.screen import Screen
 
 CALLER = """
-import pickle, random, sys
+import atexit, os, pickle, random, sys
 from study.errors import StudyError
 
 command, settings, context, before, after_each, answer = pickle.load(sys.stdin.buffer)
 random.seed(7)
+atexit.register(lambda: (sys.stdout.flush(), os._exit(0)))
 exec(before)
 found, error = [], ""
 try:

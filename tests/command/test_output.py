@@ -136,11 +136,12 @@ def test_an_order_with_two_readings_fails_the_run(short):
     [
         "t9 e1 d2 t6 e2 d1 t7 e3 d3 t8",
         "d9 e1 t6 d2 e2 t7 d1 e3 t8 d3",
+        "dnan t6 d2 t7 d3 t8",
         "e0+t9 e1+d2 e1+t6 e2+d1 e2+t7",
         "e1+d2 e1+d2 e1+t6 e1+t6 e2+d1 e2+d1 e2+t7 e2+t7",
     ],
 )
-def test_epoch_numbers_settle_the_order(short):
+def test_the_order_is_settled_in_spite_of_extra_scores(short):
     assert results_in(spelt_out(short), NUMBERED)[-1] == {"test": {"loss": 7}}
 
 

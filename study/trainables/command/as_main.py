@@ -10,6 +10,7 @@ import builtins
 import ctypes
 import gc
 import io
+import logging
 import os
 import random
 import runpy
@@ -22,6 +23,7 @@ from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
+from typing import NoReturn
 
 from study.trainables.command.false_flags import refuse_if_parsed_as_true
 from study.trainables.command.python import Script
@@ -35,7 +37,6 @@ def fork(
     seeded = random.getstate()
     if pid := os.fork():
         return pid
-    exit_code = 1
     try:
         random.setstate(seeded)  # a fork reseeds it
         os.environ.update(environment)
@@ -44,10 +45,13 @@ def fork(
         _leave_inherited_objects_alone()
         refuse_if_parsed_as_true(false_options)
         inherited = set(sys.modules) - {"__main__", "__mp_main__"}
+        # Exit handlers run last in, first out, so the script's get their turn and the caller's do not.
+        atexit.register(lambda: _shut_down(inherited, exit_code))
         exit_code = _run(script)
-        _shut_down(inherited)
+        threading._shutdown()  # type: ignore[attr-defined]
+        atexit._run_exitfuncs()
     finally:
-        os._exit(exit_code)
+        os._exit(1)
 
 
 def _redirect(output: int) -> None:
@@ -93,15 +97,21 @@ def _run(script: Script) -> int:
     return 0
 
 
-def _shut_down(inherited_modules: set[str]) -> None:
-    threading._shutdown()  # type: ignore[attr-defined]
-    atexit._run_exitfuncs()
-    _flush_open_files()  # first, since the collector may close a file before its buffer
-    for name in sys.modules.keys() - inherited_modules:
-        del sys.modules[name]
-    gc.collect()
-    _flush_open_files()
-    ctypes.CDLL(None).fflush(None)  # what C code has printed
+def _shut_down(inherited_modules: set[str], exit_code: int) -> NoReturn:
+    try:
+        # The standard library may have registered these three before the fork.
+        weakref.finalize._exitfunc()  # type: ignore[attr-defined]
+        if processes := sys.modules.get("multiprocessing.util"):
+            processes._exit_function()
+        logging.shutdown()
+        _flush_open_files()  # first, since the collector may close a file before its buffer
+        for name in sys.modules.keys() - inherited_modules:
+            del sys.modules[name]
+        gc.collect()
+        _flush_open_files()
+        ctypes.CDLL(None).fflush(None)  # what C code has printed
+    finally:
+        os._exit(exit_code)
 
 
 def _flush_open_files() -> None:

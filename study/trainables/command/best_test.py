@@ -4,11 +4,11 @@ This is decided when the program has ended, since only the whole order shows whe
 before its dev score, after it, or once at the end. Where the order allows two readings, the run fails.
 """
 
+import math
 from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
-from statistics import fmean
 from typing import Any
 
 from study.errors import StudyError
@@ -45,7 +45,8 @@ class ScoreHistory:
             value, earlier = row.scores[key], self._scores.setdefault(key, [])
             if earlier and row.moment and (earlier[-1].moment, earlier[-1].value) == (row.moment, value):
                 continue  # printed by a second rank or a second log handler
-            merit = self.sign * (fmean(value) if isinstance(value, list) else value)
+            mean = sum(value) / len(value) if isinstance(value, list) else value
+            merit = -math.inf if math.isnan(mean) else self.sign * mean
             earlier.append(
                 Score(value, self._rows, row.moment, self._heading, row.wording.get(key, ""), merit)
             )
@@ -121,7 +122,7 @@ def _one_for_each_epoch(devs: list[Score], own: list[list[Score]]) -> bool:
 
 def _one_for_each_record(devs: list[Score], own: list[list[Score]]) -> bool:
     """As from a program that tests only when dev improves. It may or may not count a tie."""
-    records = accumulate((dev.merit for dev in devs), max, initial=float("-inf"))
+    records = accumulate((dev.merit for dev in devs), max, initial=-math.inf)
     return all(
         len(tests) <= 1 if dev.merit == record else len(tests) == int(dev.merit > record)
         for dev, record, tests in zip(devs, records, own, strict=False)

@@ -59,12 +59,12 @@ def can_be_forked(script: Script) -> bool:
 
 def _hides_a_loaded_module(folder: Path) -> bool:
     """A user's datasets.py, say, where the library of that name is loaded."""
-    for name in {entry.name.removesuffix(".py") for entry in folder.iterdir()} & sys.modules.keys():
-        own = [file for file in (folder / f"{name}.py", folder / name / "__init__.py") if file.is_file()]
-        loaded = getattr(sys.modules[name], "__file__", None) or ""
-        is_preloaded_by_the_user = is_local(loaded)
-        if own and name != "__main__" and not is_preloaded_by_the_user:
-            return True
+    # Listing the folder would be quicker, but would make the run depend on every name in it.
+    for name in [name for name in sys.modules if "." not in name and name != "__main__"]:
+        if (folder / f"{name}.py").is_file() or (folder / name / "__init__.py").is_file():
+            is_preloaded_by_the_user = is_local(getattr(sys.modules[name], "__file__", None) or "")
+            if not is_preloaded_by_the_user:
+                return True
     return False
 
 

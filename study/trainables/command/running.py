@@ -25,7 +25,7 @@ def run(
 ) -> Iterator[Result]:
     print("$", shlex.join(words), flush=True)
     if files:
-        files.set_aside_old_files()
+        files.remove_old_files()
     screen = Screen()
     with closing(Process(words, false_options)) as process:
         try:

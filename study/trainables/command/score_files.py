@@ -3,6 +3,7 @@
 import glob
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +26,13 @@ class ScoreFiles:
         self._next_look = 0.0
         self._stale: set[Path] = set()
 
-    def set_aside_old_files(self) -> None:
-        """Hide what the project already held, which the program might append to or never replace.
-
-        The working folder is the run's own copy. Files behind a link that leaves it are the user's, and stay.
-        """
+    def remove_old_files(self) -> None:
+        """Drop what the project already held from the run's copy of it, lest the program append to that."""
         for file in self.files():
+            with suppress(FileExistsError):
+                file.mkdir()  # at an attempt to write there, the engine replaces a linked folder by a private one
             if file.parent.resolve().is_relative_to(Path.cwd()):
-                file.rename(file.with_name(f".{file.name}.before-the-run"))
+                file.unlink()
             else:
                 self._stale.add(file)
 
