@@ -1,16 +1,14 @@
 """Specs that a study writes: its own, resolved, and one with the settings that its search found."""
 
-import io
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-
 from study.planner.plan import TIMEOUT, Arm, Plan
 from study.planner.planner import Planner
 from study.protocol import Entry, Location, Settings
+from study.spec import yaml_text
 from study.spec.dotted import nest
 from study.support.masking import masked
 
@@ -131,9 +129,4 @@ def _dump(
         if key in keys and "://" not in keys[key]:
             keys[key] = os.path.relpath(Path(keys[key]).expanduser())
     settings = nest(relative(base, folder) | ({TIMEOUT: timeout} if timeout else {}))
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.representer.ignore_aliases = lambda _: True
-    yaml.width, yaml.allow_unicode = 100, True
-    yaml.dump(masked({"name": spec.name, **settings, **keys, **changes}), text)
-    return text.getvalue()
+    return yaml_text.dump(masked({"name": spec.name, **settings, **keys, **changes}))

@@ -1,7 +1,6 @@
 """Which installed libraries a process has imported, and their versions."""
 
 import json
-import os
 import sys
 from collections.abc import Iterable
 from functools import cache
@@ -33,7 +32,7 @@ def providers(imports: Iterable[Import]) -> dict[str, tuple[str, str]]:
 
 
 def _contents(site: str) -> list[tuple[str, str, list[str]]]:
-    return _read_contents(site, Path(site).stat().st_mtime_ns) if os.path.isdir(site) else []
+    return _read_contents(site, Path(site).stat().st_mtime_ns) if Path(site).is_dir() else []
 
 
 @cache

@@ -11,6 +11,7 @@ from typing import Any
 from study.errors import StudyError
 from study.protocol import Entry, Location, Settings, Trainable
 from study.spec.schema import Metric
+from study.spec.yaml_text import texts_in
 from study.store.events import Accesses
 from study.store.records import Usage
 from study.support import libraries
@@ -225,7 +226,7 @@ class Program:
         if isinstance(self.trainable, Command):
             yield from self.trainable.words(settings)
         else:
-            yield from texts_in([value for name, value in settings.items() if name.startswith("params.")])
+            yield from (text for key, text in texts_in(settings) if text and key.startswith("params."))
 
     def _trees(self) -> list[Any]:
         return [sources.parse(source, Path(name)) for name, source in self.sources.items()]
@@ -233,11 +234,3 @@ class Program:
 
 def variable_digest(name: str) -> str:
     return digest(os.environ[name])[:8] if name in os.environ else ""
-
-
-def texts_in(value: Any) -> Iterator[str]:
-    if type(value) is str and value:
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(item)

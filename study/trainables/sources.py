@@ -74,7 +74,7 @@ def imported_code(modules: Iterable[str], folder: Path) -> Code:
 def built_in_code() -> Code:
     from study.qa.fingerprint import computing_files
 
-    trees = [_without_docstrings(ast.parse(file.read_bytes())) for file in computing_files()]
+    trees = [_without_documentation(ast.parse(file.read_bytes())) for file in computing_files()]
     return Code({}, [], {"the built-in models and training": digest(list(map(ast.dump, trees)))})
 
 
@@ -178,11 +178,13 @@ def _functions(tree: ast.Module) -> list[str]:
     return [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
 
 
-def _without_docstrings(tree: ast.Module) -> ast.Module:
+def _without_documentation(tree: ast.Module) -> ast.Module:
     for node in ast.walk(tree):
         if (
             isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
             and ast.get_docstring(node) is not None
         ):
             del node.body[0]
+        elif isinstance(node, ast.Call):  # a setting's description is documentation too
+            node.keywords = [keyword for keyword in node.keywords if keyword.arg != "description"]
     return tree

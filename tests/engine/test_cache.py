@@ -204,7 +204,7 @@ def test_the_resolved_spec_is_the_same_study():
     write("data.txt", "1")
     trained("params.lr=0.3", "inputs=[data.txt]", "across={a: {}, b: {params.sleep: 1e-6}}")
     again = inline(spec="results/study/spec.yaml")
-    assert (again.progress.done, again.ledger.cached) == (0, 8)
+    assert (again.progress.done, again.progress.cached) == (0, 8)
 
 
 def test_editing_a_module_that_no_snapshot_holds_stops_the_study():

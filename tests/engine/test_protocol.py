@@ -82,18 +82,18 @@ def test_failed_and_diverged_runs_are_counted_and_only_failed_ones_retried(proje
     assert tables.gains[["seeds", "failed", "diverged"]].values.tolist() == [[2, 1, 1]] * 2
     assert tables.runs["error"][1].splitlines()[1].strip() == 'File "job.py", line 4, in fit'
     again = inline("seeds=4")
-    assert (again.progress.failed, again.ledger.cached) == (2, 6)
+    assert (again.progress.failed, again.progress.cached) == (2, 6)
 
 
 def test_a_study_whose_first_runs_all_fail_alike_stops_early():
     session = run("raise KeyError('gone')", "seeds=50")
     assert session.progress.failed == 5
-    assert "KeyError: 'gone'" in session.hopeless.error
+    assert "KeyError: 'gone'" in session.streak.common_failure.error
 
 
 def test_one_broken_variant_does_not_stop_the_others():
     session = run("return {'dev': {'accuracy': 1 / (params['width'] - 64)}}", "seeds=8")
-    assert (session.progress.failed, session.progress.done, session.hopeless) == (8, 8, None)
+    assert (session.progress.failed, session.progress.done, session.streak.common_failure) == (8, 8, None)
 
 
 def test_global_random_state_follows_the_seed_and_params_are_fresh():

@@ -149,13 +149,10 @@ class _Server:
         os.setsid()
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        for each in (
-            self.listener,
-            self.woken,
-            self.waker,
-            *(other.connection for other in self.clients.values()),
-        ):
+        for each in (self.listener, self.woken, self.waker):
             each.close()
+        for other in self.clients.values():
+            other.connection.close()
         return Path(message)
 
     def _reap(self) -> None:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -66,7 +67,9 @@ class Launcher:
                 listener.bind(address)
             listener.listen(socket.SOMAXCONN)
             connection = self._connect()  # it waits in the queue while the server imports
-            streams = {} if self.interactive else {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            streams: dict[str, Any] = (
+                {} if self.interactive else {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            )
             # A library that asks torch for a GPU at import must not start CUDA, which no fork could then use.
             variables = workspace.variables() | {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
             words = [

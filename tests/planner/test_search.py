@@ -141,13 +141,13 @@ def test_variants_get_the_same_random_draws_for_the_keys_that_they_share():
 def test_mappings_can_be_choices():
     write(
         "job.py",
-        "def fit(params, seed):\n    return {'dev': {'m': params['opt']['lr'] + params['weights'][0]}}",
+        "def fit(params, seed):\n    return {'dev': {'score': params['opt']['lr'] + params['weights'][0]}}",
     )
     write(
         "study.yaml",
         """
         trainable: job.py:fit
-        metric: m
+        metric: score
         params: {opt: {name: sgd, lr: 2, decay: 0}, weights: {0: 1}}
         variants: {plain: {}, decayed: {params.opt.decay: 1}}
         search:
@@ -158,5 +158,5 @@ def test_mappings_can_be_choices():
     )
     assert inline("search.trials=2").tables.trials["value"][0] == 3
     tables = inline().tables
-    assert (len(tables.trials), set(tables.runs["dev_m"])) == (8, {7})
+    assert (len(tables.trials), set(tables.runs["dev_score"])) == (8, {7})
     assert inline(spec="results/study/best.yaml").progress.done == 0
