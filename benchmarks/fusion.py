@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.tasks import WIKIQA, prepared
+from benchmarks.tasks import WIKIQA, import_libraries, prepared
 from benchmarks.timing import Row, medians, speedup
 from study.protocol import Settings
 from study.qa.trainable import qa
@@ -40,6 +40,7 @@ def compare(scratch: Path, quick: bool, values: Settings, seeds: int = SEEDS) ->
         work()
         return clock() - start
 
+    import_libraries(settings)
     ours, baseline = medians(lambda: timed(together), lambda: timed(singly), quick=quick)
     notes = f"Wall time on {torch.cuda.get_device_name()}" if on_gpu else "CPU time; the target is for a GPU"
     return speedup(f"An epoch of {seeds} seeds fused, on {settings['data.name']}", ours, baseline, 8, notes)

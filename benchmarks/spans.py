@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.tasks import prepared
+from benchmarks.tasks import import_libraries, prepared
 from benchmarks.timing import Row, cpu_seconds, duration, growth
 from study.qa.trainable import qa
 
@@ -14,6 +14,7 @@ SETTINGS = {"data": "squad", "encoder": "minilm-table", "encoder.dim": 64, "trai
 def epoch(scratch: Path, model: str, questions: int) -> float:
     limits = {"data.limit.train": questions, "data.limit.dev": questions // 5, "data.limit.test": 1}
     settings, context = prepared(scratch, SETTINGS, limits, {"model": model})
+    import_libraries(settings)
     return cpu_seconds(lambda: list(qa.fit(settings, 0, context)))
 
 

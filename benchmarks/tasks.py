@@ -12,6 +12,10 @@ WIKIQA = {"data": "wikiqa", "encoder": "minilm-table"}
 def prepared(folder: Path, *layers: Settings, final: bool = False) -> tuple[Settings, Context]:
     settings = qa.resolve([Layer(values) for values in layers])
     inputs = qa.prepare(settings)
-    for name in qa.libraries(settings):  # off the clock, as in a study
-        import_module(name)
     return settings, Context(folder / "artifacts", folder / "checkpoint", inputs=inputs, final=final)
+
+
+def import_libraries(settings: Settings) -> None:
+    """As a study does before any run's clock starts."""
+    for name in qa.libraries(settings):
+        import_module(name)
