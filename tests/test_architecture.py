@@ -10,6 +10,7 @@ FORBIDDEN = {
     "study/store": ["ray", "optuna", "torch", "study.engine", "study.report"],
     "study/stats": ["ray", "optuna", "torch", "study.engine", "study.store", "study.report"],
     "study/report": ["ray", "optuna", "torch", "study.engine", "study.qa"],
+    "study/live": ["ray", "optuna", "torch", "study.engine", "study.session"],
     "study/qa": ["ray", "optuna", "study.engine"],
     "models": ["ray", "optuna", "study"],
 }

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 COMMANDS = {
     "run": ("study.cli.run", "run studies, or what is missing of them"),
+    "status": ("study.cli.status", "say what trains, what waits, and the gains so far"),
+    "logs": ("study.cli.logs", "print a run's output, also while it trains"),
+    "watch": ("study.cli.watch", "follow a study in a browser"),
     "report": ("study.cli.report", "rebuild or join reports from the tables"),
     "predict": ("study.cli.predict", "use a study's best model on new questions"),
     "init": ("study.cli.init", "copy the shipped specs into a folder"),

@@ -21,14 +21,18 @@ class Reported:
     """What a run has reported so far."""
 
     run: Run
+    pieces: running.Pieces
     epochs: list[Epoch] = field(default_factory=list)
     curve: Curve = field(default_factory=list)
     output: str = ""
     is_pruned: bool = False
     has_checkpointed: bool = False
     resumed_from: Usage | None = None
+    nodes: list[str] = field(default_factory=list)  # while it trains
+    started: float = 0
+    has_died: bool = False
+    printed: int = 0
     unstored: running.Piece | None = None
-    pieces: int = 0
     flushed: float = field(default_factory=time.monotonic)
 
 
@@ -39,6 +43,12 @@ class Committer:
         self.committed: set[str] = set()  # records
         self._reported: dict[str, Reported] = {}
         self._checkpoints = {run: (each.used, each.written) for run, each in self.store.checkpoints().items()}
+        self._left = running.RunningReader(folder)
+        self._left_output = {run: (piece.output, piece.printed) for run, piece in self._left.read().items()}
+
+    @property
+    def unfinished(self) -> list[Reported]:
+        return list(self._reported.values())
 
     def finished_elsewhere(self, run: Run) -> Record | None:
         """Another study's result. This invocation's studies may have one that is still being written."""
@@ -48,11 +58,14 @@ class Committer:
     def begin(self, run: Run) -> bytes:
         """Returns the checkpoint to go on from, if there is one that is still valid."""
         earlier = self._reported.get(run.id)
-        self._reported[run.id] = Reported(run)
+        number = earlier.pieces.number if earlier else self._left.numbers.get(run.id, 0)
+        self._reported[run.id] = reported = Reported(run, running.Pieces(run.id, number))
         if earlier:
-            self._reported[run.id] = Reported(
-                run, output=earlier.output, has_checkpointed=earlier.has_checkpointed, pieces=earlier.pieces
-            )
+            reported.output, reported.printed = earlier.output, earlier.printed
+            reported.has_checkpointed = earlier.has_checkpointed
+        elif run.id in self._left_output:
+            reported.output, reported.printed = self._left_output.pop(run.id)
+            self._remark(reported, "the study was stopped here, and started again")
         if run.id not in self._checkpoints:
             return b""
         if self.cache.validity.objections(run, *self._checkpoints[run.id], self.cache.first_stage_id(run)):
@@ -60,6 +73,17 @@ class Committer:
         self.writer.wait_for(run.id)
         self._reported[run.id].resumed_from = self._checkpoints[run.id][0]
         return self.store.read_checkpoint(run.id)
+
+    def start(self, run: Run, nodes: list[str]) -> None:
+        reported = self._reported[run.id]
+        reported.nodes, reported.started = nodes, time.time()
+        self._piece(reported)
+
+    def lose(self, run: Run, cause: str) -> None:
+        """It waits for another attempt."""
+        reported = self._reported[run.id]
+        reported.nodes, reported.has_died = [], True
+        self._remark(reported, f"{cause}; it is tried again")
 
     def add_epoch(self, run: Run, epoch: Epoch) -> Curve | None:
         """Returns the run's curve if the epoch has added to it."""
@@ -78,7 +102,7 @@ class Committer:
 
     def add_output(self, run: Run, text: str) -> None:
         reported = self._reported[run.id]
-        reported.output = _end_of(reported.output + text)
+        reported.output, reported.printed = _end_of(reported.output + text), reported.printed + len(text)
         self._piece(reported).output = _end_of(self._piece(reported).output + text)
 
     def prune(self, run: Run) -> None:
@@ -113,7 +137,7 @@ class Committer:
         if run.id in self._checkpoints and not (record.status == "failed" and reported.has_checkpointed):
             del self._checkpoints[run.id]
             self.writer.submit(self.store.remove_checkpoint, run.id)
-        if reported.pieces:
+        if reported.pieces.number:
             self.writer.submit(running.clear_running, self.folder, run.id)
         self.committed.add(record.id)
         self.cache.use(record)
@@ -123,13 +147,16 @@ class Committer:
         """Store what unfinished runs have reported."""
         for reported in self._reported.values():
             if reported.unstored and time.monotonic() - reported.flushed >= older_than:
-                name = running.piece_name(reported.run.id, reported.pieces)
-                self.writer.submit(self.folder.write, name, reported.unstored.model_dump_json().encode())
-                reported.unstored, reported.pieces, reported.flushed = (
-                    None,
-                    reported.pieces + 1,
-                    time.monotonic(),
-                )
+                piece, reported.unstored, reported.flushed = reported.unstored, None, time.monotonic()
+                piece.printed = reported.printed
+                piece.is_whole = reported.pieces.needs_whole or len(piece.output) > KEPT_BYTES
+                if piece.is_whole:
+                    piece.output, piece.epochs = reported.output, running.thinned(reported.epochs)
+                name, content = reported.pieces.add(piece)
+                self.writer.submit(running.write_piece, self.folder, name, content, piece.is_whole)
+
+    def _remark(self, reported: Reported, remark: str) -> None:
+        self.add_output(reported.run, f"\n[{remark}]\n")
 
     def _usage(self, run: Run, accesses: Accesses) -> Usage:
         """What a run read before its checkpoint counts, though it may not have read it again."""
@@ -139,7 +166,13 @@ class Committer:
         return used
 
     def _piece(self, reported: Reported) -> running.Piece:
-        reported.unstored = reported.unstored or running.Piece(label=reported.run.label)
+        run = reported.run
+        reported.unstored = reported.unstored or running.Piece(
+            label=run.label,
+            arm=run.arm,
+            seed=None if run.search else run.seed,
+            metric=run.configuration.metric.name,
+        )
         return reported.unstored
 
 

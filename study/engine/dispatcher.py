@@ -10,7 +10,7 @@ from study.engine.committer import Committer
 from study.engine.jobs import Job, Task
 from study.engine.progress import Progress
 from study.engine.retries import FailureStreak, RetryPolicy
-from study.store.events import Checkpointed, Died, Event, Finished, Outcome, Printed, Scored
+from study.store.events import Checkpointed, Died, Event, Finished, Outcome, Printed, Scored, Started
 from study.store.records import Curve, Record
 from study.support.masking import masked, masked_text
 from study.trainables.runs import Run
@@ -87,6 +87,8 @@ class Dispatcher:
         for event in (event for event in events if event.run in runs):
             run, batch = runs[event.run]
             match event:
+                case Started(nodes=nodes):
+                    study.committer.start(run, nodes)
                 case Scored():
                     unwanted += self._scored(study, run, event)
                 case Printed(text=text):
@@ -127,7 +129,8 @@ class Dispatcher:
         batches: list[list[Run]] = []
         while len(batches) < most and (run := study.agenda.next(trials=not batches)):
             together = study.committer.program.trainable.companions(run.configuration.settings, self.uses_gpu)
-            seeds = [run, *study.agenda.more_seeds(run, 0 if run.first_stage else together - 1)]
+            may_fuse = self.may_share_jobs and not run.first_stage
+            seeds = [run, *study.agenda.more_seeds(run, together - 1 if may_fuse else 0)]
             if batch := [each for each in seeds if self._must_train(study, each)]:
                 batches.append(batch)
                 if run.search:
@@ -188,6 +191,8 @@ class Dispatcher:
             self._settle(study, run, event)
         elif error := study.retries.note_death(run, event):
             self._fail(study, run, error)
+        else:
+            study.committer.lose(run, event.cause)
         self._release(run)
 
     def _release(self, run: Run) -> None:

@@ -33,7 +33,7 @@ class Progress:
         self.runs, self.console, self.prefix = runs, console, prefix
         self.done = self.failed = 0
         self._began = self._printed = time.monotonic()
-        self._complaints = 0
+        self.mishaps: list[tuple[Run, Record]] = []  # the first runs that failed or diverged
         self._training: dict[str, tuple[Run, int, float]] = {}
         self._shown = 0, 0, ""  # the display's thread must not look at a planner that is being changed
 
@@ -48,15 +48,14 @@ class Progress:
     def advance(self, run: Run, epoch: int, value: float) -> None:
         self._training[run.id] = run, epoch, value
         if self._is_line_due(EPOCH_LINE_SECONDS):
-            self.console.print(Text(f"{self._summary()} ({_doing(run, epoch, value)})"))
+            self.console.print(Text(f"{self.summary()} ({_doing(run, epoch, value)})"))
 
     def finish(self, run: Run, record: Record) -> None:
         self._training.pop(run.id, None)
-        if record.status in ("failed", "diverged"):
-            self._complaints += 1
-            if self._complaints <= MOST_LISTED:
-                line = f"{self.prefix}{run.label} {record.status}: {record.last_error_line}"
-                self.console.print(Text(line, "yellow"))
+        if record.status in ("failed", "diverged") and len(self.mishaps) < MOST_LISTED:
+            self.mishaps.append((run, record))
+            line = f"{self.prefix}{run.label} {record.status}: {record.last_error_line}"
+            self.console.print(Text(line, "yellow"))
         if run.is_reference:
             return
         if not self.done + self.failed:
@@ -68,17 +67,17 @@ class Progress:
         if self.console.is_terminal:
             self.update_display()
         elif self._is_line_due(LINE_SECONDS):
-            self.console.print(Text(self._summary()))
+            self.console.print(Text(self.summary()))
 
     def update_display(self) -> None:
-        self._shown = self.runs.total, self.runs.settled, self._summary()
+        self._shown = self.runs.total, self.runs.settled, self.summary()
 
     def display(self) -> RenderableType:
         total, settled, summary = self._shown
         training = [Text(f"  {_doing(*each)}", "dim") for each in list(self._training.values())[:MOST_LISTED]]
         return Group(ProgressBar(total, settled, width=60), Text(f"\n{summary}"), *training)
 
-    def _summary(self) -> str:
+    def summary(self) -> str:
         trained, left = self.done + self.failed, self.runs.total - self.runs.settled
         if not trained or left <= 0:
             return self.prefix + self.counts

@@ -4,20 +4,18 @@ import logging
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache
-from itertools import pairwise
 from pathlib import Path
 from urllib.parse import quote
 
-import jinja2
 from pydantic import BaseModel, ValidationError
 
 from study.errors import StudyError
-from study.report import curves, exports, findings, questions, run_details, score_charts
+from study.report import curves, findings, questions, run_details, score_charts
 from study.report.assets import EXPORT, Assets, seal, sources
-from study.report.blocks import Block, Column, Gallery, PageSection, TextBlock
+from study.report.blocks import Block, Gallery, PageSection, TextBlock
 from study.report.gain_tables import gain_tables
 from study.report.join import families
+from study.report.rendering import GENERATOR, render
 from study.report.search import search_blocks
 from study.report.view import View, unique
 from study.report.wording import count, listing
@@ -26,7 +24,6 @@ from study.store.tables import Tables
 from study.support.files import digest
 
 INDEX_ENTRY = "report.json"
-GENERATOR = '<meta name="generator" content="ablation-study">'
 
 
 class IndexEntry(BaseModel):
@@ -69,7 +66,7 @@ def write_report(
     }
     beside = Assets(drawn=old if previous and previous.seal == seal(source, old) else {})
     parts = [{"view": view, "facts": _facts(view), "sections": _sections(view)} for view in views]
-    html = _template("page.html").render(name=name, parts=parts, beside=beside)
+    html = render("page.html", name=name, parts=parts, beside=beside)
 
     joins = f"Joins {listing([manifest.name for manifest in manifests])}."
     entry = IndexEntry(
@@ -85,7 +82,7 @@ def write_report(
     files = {
         INDEX_ENTRY: entry.model_dump_json(indent=1).encode(),
         **beside.files,
-        "index.html": html.encode(),
+        "index.html": html,
     }
     for file, content in files.items():
         if content != old.get(file):
@@ -171,30 +168,4 @@ def _write_index(reports: Path) -> None:
     }
     entries = [(name, quote(name, safe=""), entry) for name, entry in found.items() if entry]
     entries.sort(key=lambda entry: entry[2].written, reverse=True)
-    folder.write("index.html", _template("index.html").render(name="Reports", entries=entries).encode())
-
-
-def _column_styles(columns: Sequence[Column]) -> list[str]:
-    """Each column's CSS classes. A gap sets off the first one under a new heading."""
-    gaps = [False, *(left.over != right.over for left, right in pairwise(columns))]
-    kinds = ["" if column.kind == "number" else column.kind for column in columns]
-    return [f"{kind} gap".strip() if gap else kind for kind, gap in zip(kinds, gaps, strict=True)]
-
-
-@cache
-def _template(name: str) -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("study.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals.update(
-        generator=GENERATOR,
-        count=count,
-        column_styles=_column_styles,
-        spans=exports.spans,
-        kind=lambda block: type(block).__name__,
-    )
-    return environment.get_template(name)
+    folder.write("index.html", render("index.html", name="Reports", entries=entries))

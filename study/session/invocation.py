@@ -11,6 +11,7 @@ from study.engine.dispatcher import Work
 from study.engine.progress import displayed
 from study.errors import StudyError
 from study.session import keep_cached
+from study.session.pulse import ended
 from study.session.reasons import retraining_line
 from study.session.session import Overrides, Session, SpecSource
 from study.session.training import Training
@@ -42,6 +43,11 @@ def open_sessions(
 
 def train(sessions: Sequence[Session], training: Training, keeps_cached: bool = False) -> list["Tables"]:
     """Train what is missing, and write the tables. An interrupt still writes those of what has finished."""
+    with ended([session.pulse for session in sessions]):
+        return _train(sessions, training, keeps_cached)
+
+
+def _train(sessions: Sequence[Session], training: Training, keeps_cached: bool) -> list["Tables"]:
     writer, console = Writer(), sessions[0].console
     try:
         with ExitStack() as stopping, training:

@@ -20,6 +20,7 @@ from study.planner.plan import make_plan
 from study.planner.planner import Planner
 from study.planner.spec_writer import written_specs
 from study.session.naming import Owner
+from study.session.pulse import Pulse
 from study.session.reasons import keys_of
 from study.spec.reader import COMMAND_LINE, read
 from study.store import format_1, running
@@ -28,6 +29,7 @@ from study.store.filesystem import Folder
 from study.store.outline import Outline, read_outline, write_outline
 from study.store.records import Record
 from study.store.runs import RunStore
+from study.store.status import SO_FAR
 from study.store.writer import Writer
 from study.support import provenance
 from study.support.files import digest
@@ -76,6 +78,7 @@ class Session:
         self._publisher, self._published = ThreadPoolExecutor(1, "study-tables"), Future[float]()
         self._published.set_result(time.monotonic() + PARTIAL_SECONDS)  # when the next is due
         self._tabulated, self._claimed = 0, -1
+        self.pulse = Pulse(name, self.folder.url)
 
     @property
     def folder(self) -> Folder:
@@ -100,6 +103,7 @@ class Session:
             }
         if self.owner:
             self.owner.mark(self.folder)
+        self.pulse.start()
 
     def look_up(self, prefix: str = "") -> None:
         """Find what the store has of the study."""
@@ -108,22 +112,25 @@ class Session:
         self.progress = Progress(self.planner, self.console, prefix)
         self.streak = FailureStreak(len(self.plan.untuned), has_results=self.planner.settled > 0)
         self._committed: set[str] = set()
+        self.pulse.say(stage="preparing", summary=self.progress.counts)
 
     def work(self) -> Work:
         """From now on, `study clean` spares what the study asks for, and an interrupted `--force` still holds."""
         assert self.writer
         self._write_specs()
-        running.clear_running(self.folder)
         self._stake_claim()
         self.writer.flush()
         committer = Committer(self.cache, self.folder, self.writer)
         self._committed = committer.committed
-        return Work(self.name, self.planner, committer, self.progress, self.streak)
+        work = Work(self.name, self.planner, committer, self.progress, self.streak)
+        self.pulse.watch(self.planner, work, self._outline)
+        return work
 
     def tick(self) -> None:
         """Now and then, another thread brings the tables up to date from the store."""
         assert self.writer
         self._stake_claim()
+        self.pulse.tick()
         settled = self.progress.done + self.progress.failed
         if (
             settled > self._tabulated
@@ -143,10 +150,12 @@ class Session:
         outline = self._outline()
         self.plan.program.check_identity_unchanged()  # the tables quote fingerprints as they are now
         write_outline(self.folder, outline)
+        self.folder.remove([SO_FAR])
         link_logs(self.folder, outline, self.store, self._committed)
         tables = write_tables(self.folder, outline, self.store)
         self._write_specs()
         if self.planner.is_over:
+            running.clear_running(self.folder)
             searches = {search.key for search in self.planner.distinct_searches}
             failed = {
                 record.run for record in self.records if record.status == "failed"

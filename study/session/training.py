@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
-from study.engine import cluster
+from study.engine import cluster, trackers
 from study.engine.dispatcher import Dispatcher, Work
 from study.engine.isolation.launcher import Launcher
 from study.engine.workspace import Workspace
@@ -36,6 +36,7 @@ class Training(ExitStack):
 
     def prepare(self, session: Session) -> None:
         """Bad data shows here, before Ray starts, and the slow libraries load while it does."""
+        trackers.check_installed(session.plan.spec.log_to)
         if session not in self._workspaces:
             self._workspaces[session] = workspace = workspace_of(session, self.scratch, self.is_remote)
             if not self.is_remote:
@@ -45,9 +46,8 @@ class Training(ExitStack):
         """Studies that ask for the same resources share workers; others follow one another."""
         for resources in dict.fromkeys(session.plan.spec.resources for session in work):
             sessions = [session for session in work if session.plan.spec.resources == resources]
-            dispatcher = Dispatcher(
-                [work[session] for session in sessions], may_share_jobs=not self.callbacks
-            )
+            is_logged = self.callbacks or any(session.plan.spec.log_to for session in sessions)
+            dispatcher = Dispatcher([work[session] for session in sessions], may_share_jobs=not is_logged)
             try:
                 nodes = self._run(dispatcher, sessions, is_watched)
             finally:
@@ -56,6 +56,7 @@ class Training(ExitStack):
                     study.committer.writer.flush()
             for session in sessions:
                 session.claim.hardware = provenance.hardware(nodes)
+                session.pulse.tick(at_once=True)
 
     def _run(
         self, dispatcher: Dispatcher, sessions: list[Session], is_watched: bool
@@ -70,12 +71,22 @@ class Training(ExitStack):
         )
 
         workspaces = [self._workspaces[session] for session in sessions]
-        return run_on_tune(dispatcher, workspaces, sessions[0].plan.spec.resources, tick, self.callbacks)
+        logged = [
+            trackers.callback(name, session.name, _local_folder(session))
+            for session in (sessions if is_watched else [])
+            for name in session.plan.spec.log_to
+        ]
+        resources = sessions[0].plan.spec.resources
+        return run_on_tune(dispatcher, workspaces, resources, tick, [*self.callbacks, *logged])
 
     def _connect(self) -> None:
         if not self._is_connected:
             self.enter_context(cluster.connected(self.address))
             self._is_connected = True
+
+
+def _local_folder(session: Session) -> Path:
+    return Path((session.folder if session.folder.is_local else session.reports / session.name).root)
 
 
 def workspace_of(session: Session, scratch: Path, is_remote: bool = False) -> Workspace:

@@ -118,6 +118,9 @@ class Spec(Section):
     resources: Resources = Field(Resources.model_validate({}), description="What one run needs.")
     storage: str = Field("results", min_length=1, description="A folder, or s3://bucket/prefix.")
     reports: str = Field("reports", min_length=1, description="The folder for reports.")
+    log_to: list[Literal["tensorboard", "mlflow", "wandb"]] = Field(
+        [], description="Trackers that also get each run's settings and scores."
+    )
     show_text: bool = Field(True, description="`false` keeps data set text out of the tables and the report.")
     paper: Paper | None = Field(None, description="Published scores, shown as the paper's beside ours.")
 
@@ -141,7 +144,7 @@ class Spec(Section):
     def _dotted(cls, read: Any) -> Any:
         return flatten(read) if isinstance(read, dict) else read
 
-    @field_validator("preload", mode="before")
+    @field_validator("preload", "log_to", mode="before")
     @classmethod
     def _one_or_several(cls, names: Any) -> Any:
         return [names] if isinstance(names, str) else names

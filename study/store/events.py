@@ -32,6 +32,12 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Started:
+    run: str
+    nodes: list[str]  # their host names
+
+
+@dataclass(frozen=True)
 class Scored:
     run: str
     epochs: list[Epoch]
@@ -68,5 +74,5 @@ class Died:
     lacked_memory: bool = False
 
 
-Event = Scored | Printed | Checkpointed | Finished | Died
+Event = Started | Scored | Printed | Checkpointed | Finished | Died
 Emit = Callable[[Event], None]

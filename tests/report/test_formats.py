@@ -11,7 +11,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
 
 from study.report import write_report
 from study.report.blocks import Cell, Column, TableBlock
@@ -21,14 +20,6 @@ from tests.report.made_up import made_up
 
 NAMES = ["_a&b $x^$ 5%", "<script>alert(1)</script>", "=1+1", "[é|中]*\\#{~}"]
 TEXT = "=cmd <script>alert(2)</script> $\\bad$ 100% a_b & c"
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
-]
 
 
 def needs(program):
@@ -67,14 +58,6 @@ def thirty(reports):
     return write_report(
         [made_up(effects, metrics=["map"], seeds=2, questions=10, epochs=1, name="thirty")], reports
     )
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("needs chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
 
 
 def test_pages_open_offline_without_errors_or_sideways_scroll(browser, awkward, thirty, reports):

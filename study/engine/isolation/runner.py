@@ -18,7 +18,7 @@ from study.engine.isolation.working_copy import WorkingCopy
 from study.engine.jobs import Task
 from study.engine.workspace import Workspace
 from study.protocol import Entry
-from study.store.events import Died, Emit
+from study.store.events import Died, Emit, Started
 from study.support.masking import Redactor
 from study.trainables.function import Function
 
@@ -59,6 +59,8 @@ class Runner:
         request = self._request(task, member, root, folder)
         (folder / REQUEST).write_bytes(pickle.dumps(request))
         for run in task.run_ids.values():
+            if member.ranks.rank == 0:
+                emit(Started(run, list(dict.fromkeys(host for host, _ in places))))
             (folder / run).mkdir()
             if content := task.checkpoints.get(run):
                 (folder / run / RESUME).write_bytes(content)
