@@ -19,7 +19,7 @@ from ray.autoscaler._private.aws import config as aws
 from ray.autoscaler._private.aws.utils import resource_cache
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from study.engine import cluster
+from study.engine import placement as placing
 from study.planner.plan import load_plan
 
 ROOT = Path(__file__).parents[1]
@@ -164,11 +164,11 @@ def test_a_study_on_the_bare_head_counts_the_workers_to_come(config, monkeypatch
     (tmp_path / "ray_bootstrap_config.yaml").write_text(json.dumps(config))
     monkeypatch.setenv("HOME", str(tmp_path))
     wanted = load_plan(STUDY, ["data=demo", "encoder=random"]).spec.resources
-    placement = cluster.place(wanted, cluster.nodes(is_remote=True))
+    placement = placing.place(wanted, placing.nodes(is_remote=True))
     assert placement.in_trainer
     assert placement.slots == config["max_workers"]
 
 
 def test_the_guides_study_also_fits_two_cores():
     overrides = ["data=demo", "encoder=random", "resources.gpu=0", "resources.workers=2"]
-    assert cluster.place(load_plan(STUDY, overrides).spec.resources, [{"CPU": 2}]).in_trainer
+    assert placing.place(load_plan(STUDY, overrides).spec.resources, [{"CPU": 2}]).in_trainer

@@ -21,7 +21,7 @@ from study.planner.planner import Planner
 from study.planner.spec_writer import written_specs
 from study.session.naming import Owner
 from study.session.reasons import keys_of
-from study.spec.reader import COMMAND_LINE, read
+from study.spec.reader import COMMAND_LINE, Document, read
 from study.store import format_1, running
 from study.store.claims import Claim, Request, read_claim, write_claim
 from study.store.filesystem import Folder
@@ -31,7 +31,7 @@ from study.store.runs import RunStore
 from study.store.writer import Writer
 from study.support import provenance
 from study.support.files import digest
-from study.support.masking import masked, masked_text
+from study.support.masking import Redactor
 from study.trainables.cache import Cache
 from study.trainables.project import CHANGED
 from study.trainables.validity import Validity
@@ -55,9 +55,10 @@ class Session:
         taken: Sequence[str] = (),
     ) -> None:
         """It writes nothing until `open`. `taken` are the names of the invocation's other studies."""
-        self.console, self.function, self.command = console, function, _command(spec, overrides)
+        self.console, self.function = console, function
         self.request = digest(sorted(_typed(overrides)))
         document = read(spec, overrides)
+        self.command = _command(spec, overrides, document)
         self.storage, self.reports = Folder(document.spec.storage), Folder(document.spec.reports)
         self.owner = None if isinstance(spec, Mapping) else Owner(Path(spec).expanduser())
         name = document.spec.name
@@ -221,12 +222,13 @@ class Session:
 
 def _typed(overrides: Overrides) -> list[str]:
     return (
-        [f"{key}={value}" for key, value in masked(overrides).items()]
+        [f"{key}={value}" for key, value in overrides.items()]
         if isinstance(overrides, Mapping)
         else list(overrides)
     )
 
 
-def _command(spec: SpecSource, overrides: Overrides) -> str:
+def _command(spec: SpecSource, overrides: Overrides, document: Document) -> str:
     words = ["python", "-m", "study.run", "spec.yaml" if isinstance(spec, Mapping) else str(spec)]
-    return shlex.join([*words, *map(masked_text, _typed(overrides))])
+    redact = Redactor({"settings": document.layers[-1].values, **document.spec.model_dump()}, {})
+    return shlex.join([*words, *map(redact, _typed(overrides))])

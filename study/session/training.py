@@ -85,6 +85,8 @@ def workspace_of(session: Session, scratch: Path, is_remote: bool = False) -> Wo
     configurations = [*plan.untuned.values(), *references, *stages]
     for configuration in configurations:
         program.trainable.prepare(configuration.settings)
+    for configuration in plan.untuned.values():
+        program.trainable.describe(configuration.settings)  # the tables need the data as it is now
     program.check_identity_unchanged()
     program.freeze(Path(mkdtemp(prefix="snapshot-", dir=scratch)))
     resources = plan.spec.resources

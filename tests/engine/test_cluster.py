@@ -9,7 +9,8 @@ import pytest
 
 import study
 from study.engine.cluster import LOOPBACK
-from tests.support import ROOT, assert_undisturbed, command, inline, started, stored, trace, wait_for, write
+from study.trainables.snapshot import COPIED_BYTES
+from tests.support import ROOT, assert_undisturbed, command, inline, started, stored, wait_for, write
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -33,6 +34,8 @@ def cluster(tmp_path_factory):
 
 def test_code_and_inputs_reach_each_node_once_and_gpus_are_shared(cluster, project):
     write("data/score.txt", "0.25")
+    with Path("data/large").open("wb") as large:
+        large.truncate(COPIED_BYTES + 1)
     write("helpers/reading.py", "def read(path):\n    return float(open(path).read())")
     write(
         "job.py",
@@ -42,14 +45,21 @@ def test_code_and_inputs_reach_each_node_once_and_gpus_are_shared(cluster, proje
 
         def fit(params, seed, context):
             time.sleep(1)
-            own_disk = os.environ["STUDY_CACHE"]
-            assert all(str(path).startswith(own_disk) for path in (__file__, context.inputs["data"], os.getcwd()))
+            assert os.path.realpath(context.inputs["data"] / "large").startswith(os.environ["STUDY_CACHE"])
+            assert os.environ["FLAVOUR"] == "the driver's"
             (context.artifacts / "model").write_text("weights")
             gpus = len(os.environ["CUDA_VISIBLE_DEVICES"])
             return {"dev": {"accuracy": read("data/score.txt"), "node": ord(os.environ["NODE"]), "gpus": gpus}}
         """,
     )
-    done = command("study.yaml", "inputs=[data]", "seeds=8", "resources.cpu=0.5", **cluster.variables)
+    done = command(
+        "study.yaml",
+        "inputs=[data]",
+        "seeds=8",
+        "resources.cpu=0.5",
+        FLAVOUR="the driver's",
+        **cluster.variables,
+    )
     assert done.returncode == 0, done.output
     runs = study.load("results/study").runs
     assert (set(runs["dev_accuracy"]), set(runs["dev_node"]), set(runs["dev_gpus"])) == (
@@ -58,8 +68,11 @@ def test_code_and_inputs_reach_each_node_once_and_gpus_are_shared(cluster, proje
         {1},
     )
     assert done.output.count("Runs hold a GPU that torch cannot use") == 1
-    assert [len(list(cluster.disks.glob(f"{node}/shipped/*/"))) for node in "ab"] == [1, 1]
-    assert len(list(Path("results/.store/artifacts").iterdir())) == 16
+    assert [len(list(cluster.disks.glob(f"{node}/shipped/*/"))) for node in "ab"] == [
+        2,
+        2,
+    ]  # the project, and its large input
+    assert len(list(Path("results/.store/results").glob("*/*.zip"))) == 16
 
 
 def test_a_request_that_no_node_meets_fails_at_once(cluster):
@@ -77,7 +90,6 @@ def test_a_removed_node_loses_nothing(cluster):
         output = driver.communicate(timeout=200)[0]
     assert driver.returncode == 0, output
     assert before.items() <= stored().items()
-    assert not trace()  # the driver's variables stay with the driver
     assert_undisturbed(*words)
 
 
@@ -86,9 +98,9 @@ def test_the_zoo_trains_across_nodes_as_it_does_alone_and_recovers_from_a_checkp
         "zoo.yaml",
         f"extends: {ROOT}/ablations/demo.yaml\nvariants: {{MMN: {{}}}}\nseeds: 2\ntrain: {{epochs: 4, dropout: 0}}",
     )
-    with started("zoo.yaml", "resources.workers=2", **cluster.variables) as driver:
+    with started("zoo.yaml", "resources={workers: 2, checkpoint_seconds: 0}", **cluster.variables) as driver:
         wait_for(
-            lambda: list(Path("results/.store/checkpoints").glob("*.zip")) or driver.poll() is not None, 200
+            lambda: list(Path("results/.store/unfinished").glob("*.zip")) or driver.poll() is not None, 200
         )
         cluster.replace_node("a")
         output = driver.communicate(timeout=300)[0]
@@ -100,10 +112,10 @@ def test_the_zoo_trains_across_nodes_as_it_does_alone_and_recovers_from_a_checkp
     )
     assert across.runs["test_map"].tolist() == pytest.approx(alone.runs["test_map"].tolist(), abs=0.01)
     assert len(across.examples) == len(alone.examples)
-    assert not list(Path("results/.store/checkpoints").iterdir())
+    assert not list(Path("results/.store/unfinished").iterdir())
 
 
-def test_seeds_share_a_trainer_and_one_rank_s_error_fails_one_run(cluster):
+def test_each_run_in_a_trainer_has_its_own_process_and_one_rank_s_error_fails_one_run(cluster):
     write(
         "job.py",
         """
@@ -123,4 +135,4 @@ def test_seeds_share_a_trainer_and_one_rank_s_error_fails_one_run(cluster):
     assert runs["status"].tolist() == ["done", "done", "failed", "done"], done.output
     assert "rank one objects" in runs["error"][2]
     assert runs["dev_accuracy"].dropna().tolist() == [3, 3, 3]
-    assert runs["dev_process"][0] == runs["dev_process"][1]
+    assert runs["dev_process"].dropna().nunique() == 3

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import study
-from study.engine.cluster import place
+from study.engine.placement import place
 from study.spec.schema import Resources
 from tests.support import COMMAND, ROOT, SPEC, command, trace, write
 

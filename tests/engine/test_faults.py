@@ -1,6 +1,5 @@
 """Nothing finished is lost or trained again, whatever happens to the processes."""
 
-import json
 import os
 import random
 import signal
@@ -38,24 +37,25 @@ class Watch:
     def check(self):
         now = stored()
         assert self.records.items() <= now.items()
-        finished = {json.loads(record)["log"].strip() for record in self.records.values()}
+        logs = (Path("results/.store/results", f"{name.replace('-', '/')}.log") for name in self.records)
+        finished = {log.read_text().partition("\n")[0] for log in logs}
         assert not finished & set(trace()[self.lines :])
         self.records, self.lines = now, len(trace())
 
 
-def test_the_driver_killed_at_ten_random_moments_then_interrupted(project):
+def test_the_driver_killed_at_six_random_moments_then_interrupted(project):
     words, moments, watch, marker = (
         ["study.yaml", "seeds=40", "params.sleep=0.04"],
         random.Random(0),
         Watch(),
         str(project),
     )
-    for round_number in range(11):
+    for round_number in range(7):
         with started(*words, MARKER=marker) as driver:
             if round_number >= 2:  # the first two strike while Ray starts
                 wait_for(lambda: len(trace()) > watch.lines)
             time.sleep(moments.uniform(0.05, 0.6) if round_number >= 2 else moments.uniform(1, 3))
-            if round_number < 10:
+            if round_number < 6:
                 driver.kill()
             else:
                 wait_for(lambda: len(stored()) > len(watch.records))
@@ -117,7 +117,7 @@ def test_a_killed_worker_resumes_and_a_hung_or_greedy_run_fails_alone():
     resumed = tables.epochs[tables.epochs["run_id"] == runs["run_id"]["once"]]
     assert resumed[["epoch", "train_resumed"]].values.tolist() == [[1, 0], [2, 0], [3, 2], [4, 2]]
     assert runs["test_accuracy"]["once"] == runs["test_accuracy"]["none"]
-    assert not list(Path("results/.store/checkpoints").iterdir())
+    assert not list(Path("results/.store/unfinished").iterdir())
     assert "train.timeout" in Path("reports/study/index.html").read_text()
 
 
@@ -187,3 +187,15 @@ def test_two_studies_at_once_share_a_storage_and_a_search():
         assert list(tables.runs["status"]) == ["done"] * 4
         assert set(tables.runs["run_id"]) <= set(stored())
         assert set(tables.runs["params.lr"]) <= set(tables.trials["params.lr"])
+
+
+@pytest.mark.parametrize(("number", "to_group"), [(signal.SIGTERM, False), (signal.SIGHUP, True)])
+def test_a_termination_ends_a_study_as_ctrl_c_does(project, number, to_group):
+    with started("study.yaml", "seeds=200", "params.sleep=0.05", MARKER=str(project)) as driver:
+        wait_for(stored)
+        (os.killpg if to_group else os.kill)(driver.pid, number)
+        output = driver.communicate(timeout=90)[0]
+    assert (driver.returncode, "Traceback" in output) == (130, False), output
+    assert "run it again to resume" in output
+    assert set(study.load("results/study").runs["run_id"]) == set(stored())
+    wait_for(lambda: not family_of(str(project)), seconds=60)

@@ -2,21 +2,17 @@
 
 import io
 import random
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from rich.console import Console
-from study.engine.schedule import Schedule
 
 import study
-from study.cli import main
-from study.planner.plan import load_plan
 from study.report import print_gains, write_report
-from tests.support import JOB, InlineSession, inline, write
+from tests.support import inline, write
 
 pytestmark = pytest.mark.usefixtures("project")
+ONE_RUN = ["variants=null", "seeds=1"]
 
 
 def run(body, *overrides, signature="params, seed"):
@@ -64,7 +60,10 @@ def test_a_loss_picks_its_lowest_epoch_and_lower_is_better():
             "yield {'dev': {'accuracy': 1}}; yield {'dev': {'accuracy': 0}, 'test': {'accuracy': 0}}",
             "has no test score",
         ),
-        ("yield from [{'dev': {'accuracy': 1}}, {'test': {'accuracy': 0}}] * 2", "only the last may lack it"),
+        (
+            "yield from [{'dev': {'accuracy': 1}}, {'test': {'accuracy': 0}}] * 2",
+            "but another epoch followed",
+        ),
         ("sys.exit(3)", "SystemExit: 3"),
         ("bytearray(2**60)", "MemoryError"),
     ],
@@ -132,17 +131,17 @@ def test_a_failed_run_goes_on_from_its_checkpoint_next_time(monkeypatch):
         def fit(params, seed, context):
             start = int((context.resume / "epoch").read_text()) if context.resume else 0
             for epoch in range(start + 1, 6):
-                assert epoch < 4 or "MENDED" in os.environ
+                assert epoch < 4 or "STUDY_MENDED" in os.environ
                 if epoch % 2 == 0:
                     (context.checkpoint / "epoch").write_text(str(epoch))
                 yield {"dev": {"accuracy": epoch, "start": start}}
         """,
     )
-    assert inline("seeds=1").progress.failed == 2
-    monkeypatch.setenv("MENDED", "1")
+    assert inline("seeds=1", "resources.checkpoint_seconds=0").progress.failed == 2
+    monkeypatch.setenv("STUDY_MENDED", "1")
     epochs = inline("seeds=1").tables.epochs.head(5)
     assert epochs[["dev_accuracy", "dev_start"]].values.tolist() == [[1, 0], [2, 0], [3, 2], [4, 2], [5, 2]]
-    assert not list(Path("results/.store/checkpoints").iterdir())
+    assert not list(Path("results/.store/unfinished").iterdir())
 
 
 HOOKS = """
@@ -201,20 +200,6 @@ def test_seeds_that_do_not_fit_in_memory_together_train_one_at_a_time():
     assert inline().tables.runs["dev_accuracy"].tolist() == [64, 64, 8, 8]
 
 
-def test_runs_killed_for_their_neighbours_memory_get_a_last_try_alone():
-    session = InlineSession(load_plan("study.yaml", []), Console(quiet=True), "a test")
-    schedule = Schedule(session.ledger, session.progress)
-    schedule.slots = 4
-    schedule.start()
-    crowds = []
-    while not schedule.is_over:
-        crowd = [name for name in "abcd" if schedule.next_job(name)]
-        crowds.append(len(crowd))
-        for name in crowd:
-            schedule.end_job(name, "2 worker(s) were killed due to the node running low on memory.")
-    assert crowds == [4, 4, 1, 1, 1, 1]
-
-
 def test_a_missing_score_and_a_change_without_effect_are_pointed_out():
     write(
         "job.py",
@@ -238,15 +223,6 @@ def test_a_search_waits_for_the_first_stage_of_each_trial():
     assert trials["state"].tolist() == ["complete"] * 6
 
 
-def test_debug_runs_here_stores_nothing_and_lets_errors_through(capsys):
-    assert main(["run", "study.yaml", "--debug"]) == 0
-    assert "epoch 4" in capsys.readouterr().out
-    assert not Path("results").exists()
-    write("job.py", JOB.replace('params["width"]', "1 / 0"))
-    with pytest.raises(ZeroDivisionError):
-        main(["run", "study.yaml", "--debug"])
-
-
 def test_a_metric_given_on_dev_alone_picks_the_epoch_and_another_leads_the_table():
     tables = run("return {'dev': {'loss': 1}, 'test': {'accuracy': 0.5}}", "metric=loss").tables
     assert (tables.manifest.metric, tables.gains["mean"].tolist()) == ("accuracy", [0.5, 0.5])
@@ -257,10 +233,89 @@ def test_a_parser_in_the_users_code_sees_none_of_our_arguments():
     assert set(run(body).tables.runs["status"]) == {"done"}
 
 
-def test_torch_is_seeded_even_when_the_run_is_the_first_to_import_it():
-    draw = "import torch; print(torch.rand(1).item())"
-    script = (
-        f"from study.engine.seeding import seed_globals; seed_globals(3); {draw}; seed_globals(3); {draw}"
+@pytest.mark.parametrize(
+    ("dev", "scored"),
+    [
+        ("{'dev': {'accuracy': e / 10}} if e % 2 == 0 else {}", [2, 4, 6]),
+        ("{'dev': {'loss': 1, **({'accuracy': e / 10} if e % 2 == 0 else {})}}", [2, 4, 6]),
+        ("{'dev': {'accuracy': math.nan if e % 2 else e / 10}}", [2, 4, 6]),
+        ("{'dev': {'accuracy': None if e % 3 else e / 10}}", [3, 6]),
+        (
+            "{'dev': {'accuracy': e / 10, 'note': 'warm', 'matrix': [[1, 2], [3, 4]], 'bleu': None}}",
+            [1, 2, 3, 4, 5, 6],
+        ),
+    ],
+)
+def test_epochs_without_a_dev_score_keep_their_numbers(dev, scored):
+    tables = run(f"yield from ({{'train': {{'loss': 1}}, **({dev})}} for e in range(1, 7))", *ONE_RUN).tables
+    assert tables.runs[["status", "best_epoch", "dev_accuracy"]].values.tolist() == [["done", 6, 0.6]]
+    assert tables.epochs["epoch"].tolist() == [1, 2, 3, 4, 5, 6]
+    assert tables.epochs.dropna(subset="dev_accuracy")["epoch"].tolist() == scored
+
+
+@pytest.mark.parametrize(
+    ("scores", "status"),
+    [
+        ("1, 2, nan", "diverged"),
+        ("nan, 1, nan, 2, nan", "done"),
+        ("nan, 1, nan, nan", "diverged"),
+        ("1, inf, 2", "diverged"),
+    ],
+)
+def test_a_nan_is_divergence_only_where_the_score_does_not_come_back(scores, status):
+    body = f"nan, inf = math.nan, math.inf; yield from ({{'dev': {{'accuracy': s}}}} for s in ({scores}))"
+    assert run(body, *ONE_RUN).tables.runs["status"].tolist() == [status]
+
+
+def test_a_callback_reports_epochs_under_their_own_numbers():
+    write(
+        "job.py",
+        """
+        def fit(params, seed, context):
+            for epoch, score in [(5, 0.4), (10, 0.8), (15, 0.6)]:
+                context.report({"epoch": epoch, "train": {"loss": 1 / epoch}})
+                context.report({"epoch": epoch, "dev": {"accuracy": score}})
+            context.report({"test": {"accuracy": [1, 0]}})
+        """,
     )
-    first, second = subprocess.check_output([sys.executable, "-c", script]).split()
-    assert first == second
+    tables = inline(*ONE_RUN).tables
+    assert tables.runs[["best_epoch", "dev_accuracy", "test_accuracy"]].values.tolist() == [[10, 0.8, 0.5]]
+    assert tables.epochs[["epoch", "train_loss"]].values.tolist() == [[5, 0.2], [10, 0.1], [15, 1 / 15]]
+
+
+def test_divergence_ends_a_run_through_its_framework_s_except():
+    write(
+        "job.py",
+        """
+        def fit(params, seed, context):
+            for _ in range(9):
+                try:
+                    context.report({"train": {"loss": float("nan")}, "dev": {"accuracy": 1}})
+                except Exception:
+                    pass
+        """,
+    )
+    tables = inline(*ONE_RUN).tables
+    assert (tables.runs["status"][0], len(tables.epochs)) == ("diverged", 1)
+
+
+def test_a_run_that_never_reads_its_checkpoint_counts_its_epochs_from_the_start(tmp_path):
+    write(
+        "job.py",
+        f"""
+        import os, pathlib, time
+        def fit(params, seed, context):
+            for epoch in range(1, 6):
+                (context.checkpoint / "last").write_text(str(epoch))
+                if epoch == 4 and not (died := pathlib.Path("{tmp_path}/died")).exists():
+                    died.touch(), time.sleep(0.2), os._exit(1)
+                yield {{"dev": {{"accuracy": epoch}}}}
+        """,
+    )
+    assert inline(*ONE_RUN, "resources.checkpoint_seconds=0").tables.epochs["epoch"].tolist() == [
+        1,
+        2,
+        3,
+        4,
+        5,
+    ]

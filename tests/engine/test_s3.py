@@ -97,8 +97,8 @@ def keep(params, seed, context):
     assert [first.progress.done, inline(*words).progress.done] == [8, 0]
     server.client.put_object(Bucket="bucket", Key="data/score.txt", Body=b"0.6")
     assert inline(*words).progress.done == 8
-    main(["clean", STORAGE])
-    assert sum("/artifacts/" in name for name in objects(server)) == 4
+    main(["clean", STORAGE, "--yes"])
+    assert sum(name.endswith(".zip") for name in objects(server)) == 4
     assert inline(*words).progress.done == 0
 
 

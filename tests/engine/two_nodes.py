@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-from study.engine.cluster import EQUAL_PRIORITY, LOOPBACK, environment, without_metadata_probe
+from study.engine.cluster import LOOPBACK, environment, without_metadata_probe
+from study.engine.ray_private import EQUAL_PRIORITY
 
 with without_metadata_probe(), environment(EQUAL_PRIORITY):
     from ray.cluster_utils import Cluster

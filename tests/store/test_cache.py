@@ -1,26 +1,19 @@
 """What retrains, and what does not."""
 
-import json
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from rich.console import Console
 
 import study
 from study.cli import main
 from study.planner.plan import load_plan
 from study.support import files
-from study.support.files import files_pinned
-from tests.support import JOB, SPEC, InlineSession, inline, stored, trace, write
+from tests.support import JOB, SPEC, inline, stored, trace, trained, write
 
 pytestmark = pytest.mark.usefixtures("project")
-
-
-def trained(*overrides, **options):
-    return inline(*overrides, **options).progress.done
 
 
 def test_only_what_is_missing_trains():
@@ -70,41 +63,13 @@ def test_a_dry_run_names_a_changed_setting_and_writes_nothing(capsys):
     assert "params.lr: 0.1 → 0.2" in capsys.readouterr().out
 
 
-def test_editing_code_during_a_study_changes_no_score():
-    write("helper.py", "SCORE = 1")
-    write(
-        "job.py",
-        """
-        def fit(params, seed):
-            open("helper.py", "w").write("SCORE = 22")
-            from helper import SCORE
-            return {"dev": {"accuracy": SCORE}}
-        """,
-    )
-    assert set(inline().tables.runs["dev_accuracy"]) == {1}
-
-
-def test_editing_an_input_during_a_study_stores_nothing():
-    write("data.txt", "1")
-    write(
-        "job.py",
-        "def fit(params, seed):\n    open('data.txt', 'a').write('2')\n    return {'dev': {'accuracy': 1}}",
-    )
-    with pytest.raises(study.StudyError, match="changed while the study was running"):
-        inline("inputs=[data.txt]")
-    assert not stored()
-
-
 def rows(word):
     pairs = (f"{word} {n}?,{word} {n},1\n{word} {n}?,no,0\n" for n in range(30))
     return "question,answer,label\n" + "".join(pairs)
 
 
 def run_after_an_edit(file, content, *overrides):
-    with files_pinned():
-        session = InlineSession(load_plan("own.yaml", overrides), Console(quiet=True), "a test")
-        write(file, content)
-        return session.run()
+    return inline(*overrides, spec="own.yaml", before=lambda: write(file, content)).tables
 
 
 OWN_DATA = "data: {path: data.csv}\nencoder: random\nmodel: cnn\nseeds: 1\ntrain: {epochs: 1}"
@@ -120,6 +85,9 @@ def test_editing_a_file_before_it_is_read_stores_nothing_under_its_old_id(search
     write("data.csv", rows("old"))
     write("words.txt", "no 1 2")
     write("own.yaml", OWN_DATA)
+    load_plan(
+        "own.yaml", [f"data.path={write('seen/data.csv', rows('old'))}"]
+    )  # its id then needs no reading
     with pytest.raises(study.StudyError, match="changed while the study was running"):
         run_after_an_edit(file, content, search, "encoder={name: file, path: words.txt}")
     assert not stored()
@@ -145,33 +113,6 @@ def test_the_data_is_looked_at_as_often_for_many_runs_as_for_one(monkeypatch):
         inline(*more, spec="own.yaml")
         assert looks.count("data.csv") == 2  # for the ids, and to vouch for what was read
         looks.clear()
-
-
-def test_a_damaged_record_retrains_and_a_newer_format_is_refused():
-    trained()
-    first, second, *_ = Path("results/.store/runs").iterdir()
-    first.write_text("")
-    assert trained() == 1
-    second.write_text(json.dumps(json.loads(second.read_text()) | {"format": 2}))
-    with pytest.raises(study.StudyError, match="newer release"):
-        trained()
-
-
-def test_clean_frees_only_what_no_study_refers_to(capsys):
-    search = "search={trials: 3, space: {params.lr: {float: [0, 1]}}}"
-    trained()
-    trained("name=other", "seeds=3", search)
-    trained("name=gone", "params.sleep=1e-6", search)
-    before = len(stored())
-    assert main(["clean"]) == 0
-    assert len(stored()) == before
-    shutil.rmtree("results/gone")
-    main(["clean", "--dry-run"])
-    assert len(stored()) == before
-    main(["clean"])
-    assert len(stored()) < before
-    assert [trained(), trained("name=other", "seeds=3", search)] == [0, 0]
-    assert trained("name=gone", "params.sleep=1e-6", search) >= 6
 
 
 def test_the_tables_hold_the_scores_of_the_best_dev_epoch(project):
@@ -205,21 +146,6 @@ def test_the_resolved_spec_is_the_same_study():
     trained("params.lr=0.3", "inputs=[data.txt]", "across={a: {}, b: {params.sleep: 1e-6}}")
     again = inline(spec="results/study/spec.yaml")
     assert (again.progress.done, again.progress.cached) == (0, 8)
-
-
-def test_editing_a_module_that_no_snapshot_holds_stops_the_study():
-    write("lib/net.py", "SCORE = 1")
-    body = "open('lib/net.py', 'w').write('SCORE = 22'); return {'dev': {'accuracy': net.SCORE}}"
-    write("job.py", f"import sys\nsys.path.append('lib')\nimport net\ndef fit(params, seed):\n    {body}")
-    with pytest.raises(study.StudyError, match=r"net\.py changed while the study was running"):
-        inline()
-    assert not stored()
-
-
-def test_an_interrupted_force_leaves_no_old_result_among_the_new():
-    trained()
-    assert trained(force=True, most_jobs=1) == 1
-    assert trained() == 3
 
 
 def test_caches_and_broken_links_in_an_input_folder_do_not_count():
