@@ -1,106 +1,166 @@
 """Each variant against the baseline, for one group and metric."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from math import nan
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import hypot, isnan, nan, sqrt
 from typing import Any
 
 import numpy as np
 
 from study.protocol import Mode
-from study.stats.inference import ALPHA, Estimate, estimate, holm
+from study.stats.comparison import (
+    Caveat,
+    Comparison,
+    Searches,
+    Stability,
+    VariantScores,
+    compare,
+    mean_over,
+    stability,
+)
+from study.stats.inference import ALPHA, holm
+from study.stats.sequential import Looks
 
 COMPARED = (
     "diff delta delta_low delta_high p p_holm diff_low diff_high "
-    "seed_variance example_variance detectable detectable_floor"
+    "search_variance seed_variance example_variance detectable detectable_floor"
 )
-ROUNDING = 1e-12  # scores that agree to this share of their size are identical
+ONE_LOOK = Looks((1,))
 
 
-@dataclass(frozen=True)
-class VariantScores:
-    """One variant's scores."""
+@dataclass
+class _Test:
+    """A variant's row of the gains table, with what went into it."""
 
-    name: str
-    scores: Mapping[int, np.ndarray]  # by finished seed: one number, or one per example
-    reference: bool = False  # untrained: its one entry stands for every seed
-    examples: str = ""  # names the example set; variants with different sets are compared by their seed means
+    variant: VariantScores
+    row: dict[str, Any]
+    comparison: Comparison = field(default_factory=Comparison)
+    stability: Stability = field(default_factory=lambda: Stability(0, 0))
+    lead: int = 0  # 1 if the evidence is for the variant, and -1 if it is for the baseline
 
 
 def delta(diff: float, variant: float) -> float:
     """Eq. 20 of the MMN paper: a difference in percent of the variant's score."""
-    return 100 * diff / abs(variant) if variant else nan
+    return 100 * (diff / abs(variant)) if variant else nan
 
 
 def gain_rows(
-    variants: Sequence[VariantScores], mode: Mode, margin: float | None = None
+    variants: Sequence[VariantScores],
+    mode: Mode,
+    margin: float | None = None,
+    searches: Searches | None = None,
+    looks: Looks = ONE_LOOK,
 ) -> list[dict[str, Any]]:
-    """A row of the gains table per variant. The first variant is the baseline; what is unknown is NaN."""
+    """A row of the gains table per variant. The first variant is the baseline; what is unknown is NaN.
+
+    `searches` is for a tuned comparison, and `looks` for seeds that were added while a verdict was open.
+    """
+    return [test.row for test in _tests(variants, mode, margin, searches, looks)]
+
+
+def open_verdicts(
+    variants: Sequence[VariantScores],
+    mode: Mode,
+    margin: float | None,
+    searches: Searches | None,
+    looks: Looks,
+) -> list[str]:
+    """The variants that have no verdict yet, and a fair chance of one with more seeds."""
+    tests = _tests(variants, mode, margin, searches, looks)[1:]
+    undecided = [test for test in tests if test.row["verdict"] == "no evidence"]
+    return [test.variant.name for test in undecided if _has_hope(test, len(tests), margin, looks)]
+
+
+def _tests(
+    variants: Sequence[VariantScores],
+    mode: Mode,
+    margin: float | None,
+    searches: Searches | None,
+    looks: Looks,
+) -> list[_Test]:
     if not variants:
         return []
-    rows = [_summary(variant) for variant in variants]
-    rows[0]["verdict"] = "baseline"
-    tested: list[tuple[dict[str, Any], Estimate]] = []
-    for variant, row in zip(variants[1:], rows[1:], strict=True):
-        differences, score = _paired(variant, variants[0])
-        row["pairs"] = len(differences)
-        diff = float(differences.mean()) if len(differences) else row["mean"] - rows[0]["mean"]
-        row.update(diff=diff, delta=delta(diff, score))
-        if len(differences) > 1:
-            result = estimate(differences)
-            low, high = result.interval
-            row.update(
-                p=result.p, seed_variance=result.seed_variance, example_variance=result.example_variance
+    baseline = _Test(variants[0], _summary(variants[0], searches) | {"verdict": "baseline"})
+    tests = [_test(variant, baseline, mode, searches, looks) for variant in variants[1:]]
+    family = [test for test in tests if not test.variant.reference and not isnan(test.row["p"])]
+    for test, p_holm in zip(family, holm(np.array([test.row["p"] for test in family])), strict=True):
+        test.row.update(p_holm=float(p_holm), verdict=_verdict(test, p_holm, margin))
+        if found := test.comparison.estimate:
+            # What Holm asks of an effect that stands alone.
+            alpha = looks.level(test.variant.seeds_given, ALPHA / len(family))
+            test.row.update(
+                detectable=found.detectable(alpha), detectable_floor=found.detectable_floor(alpha)
             )
-            row.update(
-                diff_low=low, diff_high=high, delta_low=delta(low, score), delta_high=delta(high, score)
-            )
-            if not variant.reference:
-                tested.append((row, result))
-
-    for (row, result), p_holm in zip(tested, holm(np.array([row["p"] for row, _ in tested])), strict=True):
-        alpha = ALPHA / len(tested)  # what Holm asks of an effect that stands alone
-        row.update(detectable=result.detectable(alpha), detectable_floor=result.detectable_floor(alpha))
-        row.update(p_holm=float(p_holm), verdict=_verdict(result, p_holm, mode, margin))
-    return rows
+    return [baseline, *tests]
 
 
-def _finished(variant: VariantScores) -> dict[int, np.ndarray]:
-    scores = {seed: np.asarray(values, dtype=float).ravel() for seed, values in variant.scores.items()}
-    return {seed: values for seed, values in scores.items() if values.size and np.isfinite(values).all()}
-
-
-def _summary(variant: VariantScores) -> dict[str, Any]:
-    means = [values.mean() for values in _finished(variant).values()]
+def _summary(variant: VariantScores, searches: Searches | None) -> dict[str, Any]:
+    means = {seed: float(values.mean()) for seed, values in variant.finished.items()}
+    searches = None if variant.reference else searches
+    centre = mean_over(means, None)
     return {
         "variant": variant.name,
-        "mean": float(np.mean(means)) if means else nan,
-        "sd": float(np.std(means, ddof=1)) if len(means) > 1 else nan,
+        "mean": mean_over(means, searches),
+        # hypot, because the square of a loss that blew up can overflow.
+        "sd": hypot(*(m - centre for m in means.values())) / sqrt(len(means) - 1) if len(means) > 1 else nan,
         "seeds": len(means),
+        "planned": variant.seeds_given,
+        "searches": len({searches[seed] for seed in means}) if searches else 0,
         "pairs": 0,
         "verdict": "reference" if variant.reference else "no evidence",
+        "caveat": Caveat.NONE.value,
         **dict.fromkeys(COMPARED.split(), nan),
     }
 
 
-def _paired(variant: VariantScores, baseline: VariantScores) -> tuple[np.ndarray, float]:
-    """The seeds × examples differences on the seeds that both finished, and the variant's mean on them."""
-    own, base = _finished(variant), _finished(baseline)
-    if variant.reference and own:
-        own = dict.fromkeys(base, next(iter(own.values())))
-    seeds = sorted(own.keys() & base.keys())
-    if not seeds:
-        return np.empty((0, 1)), _summary(variant)["mean"]
-    sides = [side[seed] for side in (own, base) for seed in seeds]
-    if variant.examples != baseline.examples or len({len(values) for values in sides}) > 1:
-        sides = [values.mean(keepdims=True) for values in sides]
-    ours, theirs = np.split(np.stack(sides), 2)
-    return np.where(np.isclose(ours, theirs, rtol=ROUNDING, atol=0), 0, ours - theirs), float(ours.mean())
+def _test(
+    variant: VariantScores, baseline: _Test, mode: Mode, searches: Searches | None, looks: Looks
+) -> _Test:
+    row, comparison = _summary(variant, searches), compare(variant, baseline.variant, searches)
+    diff, score = comparison.diff, comparison.score
+    if not comparison.pairs:
+        diff, score = row["mean"] - baseline.row["mean"], row["mean"]
+    row.update(pairs=comparison.pairs, diff=diff, delta=delta(diff, score), caveat=comparison.caveat.value)
+    test = _Test(variant, row, comparison, lead=1 if (diff > 0) == (mode == "max") else -1)
+    seeds = (baseline.variant if variant.reference else variant).seeds_given
+
+    if found := comparison.estimate:
+        low, high = found.interval(looks.level(seeds, ALPHA))
+        row.update(diff_low=low, diff_high=high, delta_low=delta(low, score), delta_high=delta(high, score))
+        row.update(
+            p=looks.adjust(seeds, found.p),
+            search_variance=found.search_error * found.search_error,
+            seed_variance=found.seed_error * found.seed_error,
+            example_variance=found.example_error * found.example_error,
+        )
+    if not variant.reference:
+        test.stability = stability(variant, baseline.variant, searches)
+    if test.stability.lead:
+        _count_divergence(test, looks.adjust(seeds, test.stability.p))
+    return test
 
 
-def _verdict(result: Estimate, p_holm: float, mode: Mode, margin: float | None) -> str:
-    if margin is not None and max(map(abs, result.interval)) <= margin:
+def _count_divergence(test: _Test, p: float) -> None:
+    """Only the steadier side can win: by its scores, or by its steadiness. Each gets half of the error rate."""
+    by_scores = test.row["p"] if test.comparison.estimate and test.lead == test.stability.lead else 1.0
+    test.lead = test.stability.lead
+    caveat = Caveat.BASELINE_DIVERGED if test.lead > 0 else Caveat.DIVERGED
+    test.row.update(p=min(by_scores, 2 * p), caveat=caveat.value)
+
+
+def _verdict(test: _Test, p_holm: float, margin: float | None) -> str:
+    reach = max(abs(test.row["diff_low"]), abs(test.row["diff_high"]))
+    if margin is not None and reach <= margin and not test.stability.lead:
         return "equivalent"
     if p_holm >= ALPHA:
         return "no evidence"
-    return "better" if (result.mean > 0) == (mode == "max") else "worse"
+    return "better" if test.lead > 0 else "worse"
+
+
+def _has_hope(test: _Test, tests: int, margin: float | None, looks: Looks) -> bool:
+    seeds, found = test.variant.seeds_given, test.comparison.estimate
+    if seeds >= looks.counts[-1]:
+        return False
+    if 3 * abs(test.stability.variant_lost - test.stability.baseline_lost) >= seeds:
+        return True  # one side diverges often, which more seeds can show
+    return found is not None and not looks.is_futile(found, seeds, tests, margin)

@@ -1,28 +1,35 @@
-"""A t test that counts the noise of seeds and of examples, and Holm's correction."""
+"""A t test that counts the noise of searches, seeds and examples, and Holm's correction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import nan, sqrt
+from math import hypot, isnan, nan, sqrt
 
 import numpy as np
 from scipy import special
 
 ALPHA = 0.05
 POWER = 0.8
+LEAST_EXAMPLES_FOR_ORDER = 20  # with fewer, even examples in one order may not show it
+
+Term = tuple[float, int]  # a part of a mean's variance, with its degrees of freedom
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean difference, with the two terms of its variance."""
+    """A mean difference, with the parts of its standard error. Their squares could overflow."""
 
     mean: float
-    seed_variance: float
-    example_variance: float  # NaN without per-example values
+    search_error: float  # NaN without searches
+    seed_error: float  # NaN where each search has one seed, whose noise is then part of the search's
+    example_error: float  # NaN without per-example values
     freedom: float
+    repeats: int  # searches, or else seeds
     examples: int
 
     @property
     def error(self) -> float:
-        return sqrt(np.nansum([self.seed_variance, self.example_variance]))
+        parts = (self.search_error, self.seed_error, self.example_error)
+        return hypot(*(part for part in parts if not isnan(part)))
 
     @property
     def p(self) -> float:
@@ -30,42 +37,70 @@ class Estimate:
             return float(self.mean == 0)
         return float(2 * special.stdtr(self.freedom, -abs(self.mean) / self.error))
 
-    @property
-    def interval(self) -> tuple[float, float]:
-        half = self.error * float(special.stdtrit(self.freedom, 1 - ALPHA / 2))
+    def interval(self, alpha: float) -> tuple[float, float]:
+        half = self.error * critical(self.freedom, alpha)
         return self.mean - half, self.mean + half
 
     def detectable(self, alpha: float) -> float:
         return self.error * _noncentrality(self.freedom, alpha)
 
     def detectable_floor(self, alpha: float) -> float:
-        """The smallest effect that endless seeds could detect: the examples are a sample too."""
-        return (
-            sqrt(self.example_variance) * _noncentrality(self.examples - 1, alpha)
-            if self.examples > 1
-            else nan
-        )
+        """The smallest effect that endless runs could detect: the examples are a sample too."""
+        return self.example_error * _noncentrality(self.examples - 1, alpha) if self.examples > 1 else nan
 
 
-def estimate(differences: np.ndarray) -> Estimate:
-    """From a seeds × examples matrix with two rows or more. With one column, it is a t over seeds."""
-    seeds, examples = differences.shape
-    mean, by_seed, by_example = float(differences.mean()), differences.mean(1), differences.mean(0)
-    seed_term = float(by_seed.var(ddof=1)) / seeds
-    if examples == 1:
-        return Estimate(mean, seed_term, nan, seeds - 1, examples)
+def estimate(
+    differences: np.ndarray, searches: Sequence[int] | None = None, is_ordered: bool = True
+) -> Estimate:
+    """From a seeds × examples matrix. With one column and no searches, it is a t over seeds.
 
-    residual_freedom = (seeds - 1) * (examples - 1)
-    residuals = differences - by_seed[:, None] - by_example + mean
-    residual_term = float(np.square(residuals).sum()) / residual_freedom / differences.size
-    example_term = float(by_example.var(ddof=1)) / examples
-    if example_term <= residual_term:
-        return Estimate(mean, seed_term, 0.0, seeds - 1, examples)
+    `searches` tells whose winner each seed trained. There must be two seeds, and two searches if any.
+    Where a column is not one example throughout (`is_ordered`), the examples' term is an upper bound.
+    """
+    unit = float(abs(differences).max()) or 1.0
+    scaled = differences / unit
+    rows = scaled if searches is None else by_search(scaled, searches)
+    repeats, examples = rows.shape
 
-    # Satterthwaite's formula, on shares of the total so that the metric's scale cannot overflow it.
-    shares = np.array([seed_term, example_term, residual_term]) / (seed_term + example_term - residual_term)
-    freedom = 1 / float((shares**2 / [seeds - 1, examples - 1, residual_freedom]).sum())
-    return Estimate(mean, seed_term, example_term - residual_term, max(freedom, 1.0), examples)
+    repeat_term = (float(rows.mean(1).var(ddof=1)) / repeats, repeats - 1)
+    example_terms = _example_terms(rows) if is_ordered else _example_bound(scaled)
+    terms = [repeat_term, *example_terms]
+    search_variance, seed_variance = nan, repeat_term[0]
+    if searches is not None:
+        allowance, seed_variance = _seed_noise(scaled.mean(1), searches)
+        terms += allowance
+        run_variance = repeat_term[0] + sum(variance for variance, _ in allowance)
+        seed_variance = min(seed_variance, run_variance) if allowance else nan
+        search_variance = run_variance - seed_variance if allowance else run_variance
+
+    example_variance = sum(variance for variance, _ in example_terms) if examples > 1 else nan
+    return Estimate(
+        mean=unit * float(rows.mean()),
+        search_error=unit * sqrt(search_variance),
+        seed_error=unit * sqrt(seed_variance),
+        example_error=unit * sqrt(example_variance),
+        freedom=satterthwaite(terms),
+        repeats=repeats,
+        examples=examples,
+    )
+
+
+def by_search(values: np.ndarray, searches: Sequence[int]) -> np.ndarray:
+    """The mean over each search's seeds, so that every search weighs the same."""
+    return np.array([values[np.equal(searches, search)].mean(0) for search in sorted(set(searches))])
+
+
+def lines_up(scores: np.ndarray) -> bool:
+    """Whether a seeds × examples matrix has each example in one column: some are hard for every seed."""
+    seeds, examples = scores.shape
+    if seeds < 2 or examples < LEAST_EXAMPLES_FOR_ORDER:
+        return True
+    scaled = scores / (abs(scores).max() or 1.0)
+    residual, freedom = _residual_term(scaled)
+    if residual < 1e-24:
+        return True
+    ratio = scaled.mean(0).var(ddof=1) / examples / residual
+    return bool(special.fdtrc(examples - 1, freedom, ratio) < 0.01)
 
 
 def holm(p: np.ndarray) -> np.ndarray:
@@ -75,6 +110,54 @@ def holm(p: np.ndarray) -> np.ndarray:
     return np.minimum(adjusted, 1)
 
 
+def critical(freedom: float, alpha: float) -> float:
+    return float(-special.stdtrit(freedom, alpha / 2))
+
+
+def _example_terms(rows: np.ndarray) -> list[Term]:
+    """The two-way analysis of variance with crossed random effects. A negative estimate counts as none."""
+    examples = rows.shape[1]
+    if examples == 1:
+        return []
+    by_example = float(rows.mean(0).var(ddof=1)) / examples
+    residual, freedom = _residual_term(rows)
+    return [(by_example, examples - 1), (-residual, freedom)] if by_example > residual else []
+
+
+def _example_bound(differences: np.ndarray) -> list[Term]:
+    """As if all variation within a run came from which examples were drawn."""
+    examples = differences.shape[1]
+    return [(float(differences.var(1, ddof=1).mean()) / examples, examples - 1)]
+
+
+def _residual_term(rows: np.ndarray) -> Term:
+    freedom = (rows.shape[0] - 1) * (rows.shape[1] - 1)
+    residuals = rows - rows.mean(1, keepdims=True) - rows.mean(0) + rows.mean()
+    return float(np.square(residuals).sum()) / freedom / rows.size, freedom
+
+
+def _seed_noise(scores: np.ndarray, searches: Sequence[int]) -> tuple[list[Term], float]:
+    """The seed noise that averaging took out of the searches' means, and all of it at one seed a search.
+
+    A search chooses by single runs, so it can favour a variant by about one run's noise. Were that noise
+    averaged away, enough seeds would turn any such favour into a verdict.
+    """
+    _, search_of, counts = np.unique(searches, return_inverse=True, return_counts=True)
+    freedom = len(scores) - len(counts)
+    if not freedom:
+        return [], nan
+    variance = float(np.square(scores - by_search(scores, searches)[search_of]).sum()) / freedom / len(counts)
+    return [(variance * float(np.mean(1 - 1 / counts)), freedom)], variance
+
+
+def satterthwaite(terms: Sequence[Term]) -> float:
+    """The degrees of freedom of a sum of variances."""
+    total = sum(variance for variance, _ in terms)
+    if total == 0:
+        return terms[0][1]
+    return max(1 / sum((variance / total) ** 2 / freedom for variance, freedom in terms), 1.0)
+
+
 def _noncentrality(freedom: float, alpha: float) -> float:
     """How many standard errors a true effect needs for a two-sided test to find it with POWER."""
-    return float(special.nctdtrinc(freedom, 1 - POWER, special.stdtrit(freedom, 1 - alpha / 2)))
+    return float(special.nctdtrinc(freedom, 1 - POWER, critical(freedom, alpha)))

@@ -29,7 +29,8 @@ COLUMNS = {
     # `example` is a position in the compared split
     "examples": "run_id example metric value",
     "gains": "group variant metric mean sd seeds diff delta delta_low delta_high p p_holm verdict "
-    "diff_low diff_high pairs failed diverged seed_variance example_variance detectable detectable_floor",
+    "diff_low diff_high pairs failed diverged seed_variance example_variance detectable detectable_floor "
+    "planned searches search_variance caveat",
     "questions": "group example id text",
     # `case` is JSON: one question traced through one run's model
     "cases": "run_id group variant case",

@@ -143,7 +143,7 @@ def test_identical_scores_give_p_one_even_with_rounding():
 
 @pytest.mark.parametrize(("mode", "verdict"), [("max", "better"), ("min", "worse")])
 def test_a_difference_without_noise_follows_the_direction(mode, verdict):
-    row = compare([-3, -3], [-2, -2], mode)
+    row = compare([-3.5, -2.5], [-2.5, -1.5], mode)
     assert (row["p"], row["verdict"], row["delta"], row["delta_low"]) == (0, verdict, 50, 50)
 
 
