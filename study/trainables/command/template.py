@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os.path import expanduser
 from typing import Any
@@ -65,12 +65,31 @@ class Template:
                     f"the command never passes it on; add {{{key}}}, {{flags}}, {{overrides}} or {{json}} to it",
                 )
 
+    def false_options(self, params: Params) -> list[str]:
+        """The false parameters that go to the program as options, by their names there."""
+        options = {name: params.get(name) for name in self.names}
+        for kind, _, part in (name.partition(":") for name in self.names):
+            if kind == "flags":
+                options |= section(params, part) if part else params
+        return [name for name, value in options.items() if value is False]
+
     def fill(self, params: Params, of_the_run: Mapping[str, Any]) -> list[str]:
         return [filled for word in self.words for filled in _expand(word, params, of_the_run)]
 
 
 def placeholders(text: str) -> list[str]:
     return [match["name"] for match in PLACEHOLDER.finditer(text) if match["name"]]
+
+
+def fill_text(
+    text: str, params: Params, of_the_run: Mapping[str, Any], quote: Callable[[str], str] = str
+) -> str:
+    def replacement(match: re.Match[str]) -> str:
+        if name := match["name"]:
+            return quote(as_word(of_the_run[name] if name in of_the_run else value_of(name, params)))
+        return match["escaped"]
+
+    return PLACEHOLDER.sub(replacement, text)
 
 
 def check_is_parameter(key: str, name: str, params: Params) -> None:
@@ -112,11 +131,6 @@ def _is_expansion(name: str) -> bool:
 
 
 def _expand(word: str, params: Params, of_the_run: Mapping[str, Any]) -> Iterator[str]:
-    def text_of(match: re.Match[str]) -> str:
-        if name := match["name"]:
-            return as_word(of_the_run[name] if name in of_the_run else value_of(name, params))
-        return match["escaped"]
-
     whole = PLACEHOLDER.fullmatch(word)
     name = (whole and whole["name"]) or ""
     if _is_expansion(name):
@@ -125,4 +139,4 @@ def _expand(word: str, params: Params, of_the_run: Mapping[str, Any]) -> Iterato
     elif isinstance(params.get(name), list):
         yield from map(as_word, params[name])
     else:
-        yield PLACEHOLDER.sub(text_of, expanduser(word))  # noqa: PTH111 (Path would also tidy the word)
+        yield fill_text(expanduser(word), params, of_the_run)  # noqa: PTH111 (Path would also tidy the word)
