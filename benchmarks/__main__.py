@@ -12,6 +12,10 @@ from study.errors import StudyError, suggest
 NAMES = {
     "tuned": "the tuned memory ablation, against a Ray Tune script on the transcribed equations",
     "suite": "five ablations with search, against that script on our model",
+    "verdicts": "false verdicts, power and winners of tuned comparisons, on real tuning tables",
+    "winners": "one model's search against Optuna's default, and the cost of a proposal",
+    "pruning": "the pruners, on real learning curves",
+    "seeds": "adaptive seeds, against 20 fixed ones",
     "step": "MMN's training step, against the transcribed equations",
     "fusion": "16 seeds of MMN trained together, against one at a time; on CUDA where there is one",
     "fusion_demo": "the same on the demo corpus, with no data or download",

@@ -25,12 +25,16 @@ class Memory:
 
     records: dict[str, Record] = field(default_factory=dict)
     journals: dict[str, list[JournalEntry]] = field(default_factory=lambda: defaultdict(list))
+    pruned: dict[str, list[Record]] = field(default_factory=lambda: defaultdict(list))  # by run
     trained: list[Run] = field(default_factory=list)
     epochs: int = 0
 
     def find(self, runs: Sequence[Run]) -> dict[str, Record]:
         stored = (self.records.get(f"{run.id}-{status}") for run in runs for status in ("done", "diverged"))
         return {record.run: record for record in stored if record}
+
+    def stopped(self, run: Run) -> list[Record]:
+        return self.pruned[run.id]
 
     def journal(self, search: str, known: Collection[str] = ()) -> list[JournalEntry]:
         return [entry for entry in self.journals[search] if entry.record not in known]
@@ -70,6 +74,7 @@ def simulate(plan: Plan, curve_of: Curve, memory: Memory, slots: int = 1, most: 
                 running.remove(slot)
                 record = _record(run, status, seen)
                 memory.records[record.id] = record
+                memory.pruned[run.id] += [record] if status == "pruned" else []
                 memory.trained.append(run)
                 planner.tell(run, record)
     return planner

@@ -4,23 +4,27 @@ import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
-import numpy as np
-
 from study import stats
-from study.analysis.examples import ExampleValues
+from study.analysis.examples import examples_table, read_examples
+from study.analysis.scores import compared_metrics, compared_split, lacks_test, variant_scores
 from study.errors import StudyError
 from study.protocol import Mode
 from study.spec.direction import usual_mode
 from study.store.manifest import Manifest
 from study.store.outline import ArmOutline, Outline
-from study.store.records import Record
+from study.store.records import Record, worst_status
 from study.store.runs import RunStore
-from study.store.tables import Tables, frame
+from study.store.tables import AT_BASELINE, Tables, frame
 from study.support import provenance
 
 Row = dict[str, Any]
+SHOWN_AT_BASELINE = (
+    "mean sd seeds failed diverged diff diff_low diff_high delta delta_low delta_high p p_holm verdict caveat"
+)
 
 
 class Tabulator:
@@ -35,13 +39,15 @@ class Tabulator:
         for arm in outline.arms:
             self.groups[arm.group].append(arm)
         self.finals = {name: self.records[name] for arm in outline.arms for name in arm.records.values()}
-        scored = [record.scores for record in self.finals.values() if record.scores]
-        self.lacks_test = bool(scored) and not any(scores.get("test") for scores in scored)
-        self.split = "dev" if self.lacks_test else self.manifest.split
-        references = [
-            self.records[name] for labelled in outline.references.values() for name in labelled.values()
+        self.split = compared_split(self.finals.values(), self.manifest.split)
+        compared = [
+            *self.finals,
+            *(name for arm in outline.arms for name in arm.at_baseline.values()),
+            *(name for labelled in outline.references.values() for name in labelled.values()),
         ]
-        self.values = ExampleValues(store, [*self.finals.values(), *references], self.split)
+        self.examples = read_examples(
+            store, [self.records[name] for name in dict.fromkeys(compared)], self.split
+        )
         self.modes: dict[str, Mode | None] = {
             name: outline.modes.get(name) or usual_mode(name)
             for arms in self.groups.values()
@@ -62,7 +68,7 @@ class Tabulator:
             trials=frame("trials", [row for arm in arms for row in self._trials(arm)]),
             epochs=frame("epochs", epochs).astype({"epoch": int}),
             gains=frame("gains", [row for group in self.groups for row in self._gains(group)]),
-            examples=self.values.table(list(self.finals)),
+            examples=examples_table(self.examples, list(self.finals)),
             questions=frame("questions", list(self._questions())),
             cases=frame("cases", list(self._cases())),
         )
@@ -71,12 +77,8 @@ class Tabulator:
         return {seed: self.records[name] for seed, name in arm.records.items()}
 
     def _reported(self, arms: Sequence[ArmOutline]) -> list[str]:
-        """The metrics of the compared split. The one that picks epochs leads, unless it is given on dev alone."""
-        records = (record for arm in arms for record in self._seeds(arm).values())
-        found = dict.fromkeys(name for record in records for name in record.scores.get(self.split, {}))
-        return list(
-            dict.fromkeys([*(arm.metric for arm in arms if arm.metric in found or not found), *found])
-        )
+        records = [record for arm in arms for record in self._seeds(arm).values()]
+        return compared_metrics(records, self.split, [arm.metric for arm in arms])
 
     def _run(self, arm: ArmOutline, seed: int, record: Record) -> Row:
         splits = dict.fromkeys(["dev", self.split])
@@ -96,58 +98,86 @@ class Tabulator:
                 for split in splits
                 for name, mean in record.scores.get(split, {}).items()
             },
-            **arm.settings,
+            "search": arm.search_of[seed],
+            **arm.settings[arm.search_of[seed]],
         }
 
     def _trials(self, arm: ArmOutline) -> Iterator[Row]:
+        """A trial of several seeds has their mean scores, and their epochs and seconds together."""
         for number, trial in enumerate(arm.trials):
-            record = self.records[trial.record]
+            records = [self.records[name] for name in trial.records]
+            scores = [record.scores.get("dev", {}) for record in records]
+            means = {name: fmean(each.get(name, math.nan) for each in scores) for name in scores[0]}
+            status = worst_status(records)
             yield {
                 "group": arm.group,
                 "variant": arm.variant,
                 "number": number,
-                "value": record.scores.get("dev", {}).get(arm.metric, math.nan),
-                "state": "complete" if record.status == "done" else record.status,
-                "error": _error(record),
-                "epochs": len(record.epochs),
-                "seconds": record.seconds,
+                "search": trial.search,
+                "value": means.get(arm.metric, math.nan),
+                "state": "complete" if status == "done" else status,
+                "error": next(filter(None, map(_error, records)), ""),
+                "epochs": sum(len(record.epochs) for record in records),
+                "seconds": sum(record.seconds for record in records),
+                **{f"dev_{name}": mean for name, mean in means.items()},
                 **trial.settings,
             }
 
     def _gains(self, group: str) -> Iterator[Row]:
         arms = self.groups[group]
-        statuses = {
-            arm.variant: Counter(record.status for record in self._seeds(arm).values()) for arm in arms
-        }
-        references = {
-            f"{label} (reference)" if label in statuses else label: self.records[name]
-            for label, name in self.outline.references.get(group, {}).items()
-        }
-        example_sets = [arm.example_sets.get(self.split, "") for arm in arms]
         for metric in self._reported(arms):
-            compared = [
-                stats.VariantScores(arm.variant, self._scores(self._seeds(arm), metric), examples=examples)
-                for arm, examples in zip(arms, example_sets, strict=True)
-            ]
-            for label, record in references.items():
-                if found := self._scores({0: record}, metric):
-                    compared.append(
-                        stats.VariantScores(label, found, reference=True, examples=example_sets[0])
-                    )
-            margin = self.manifest.margin if metric == arms[0].metric else None
-            for row in stats.gain_rows(compared, self.modes[metric], margin):
-                counts = statuses.get(row["variant"], Counter())
-                yield {
-                    "group": group,
-                    "metric": metric,
-                    **row,
-                    "failed": counts["failed"],
-                    "diverged": counts["diverged"],
-                }
+            rows = self._compare(arms, [arm.records for arm in arms], metric, self._references(arms, metric))
+            if any(arm.at_baseline for arm in arms):
+                borrowed = self._compare(
+                    arms, [arms[0].records, *(arm.at_baseline for arm in arms[1:])], metric
+                )
+                for row, other in zip(rows[1:], borrowed[1:], strict=False):
+                    row.update({f"{AT_BASELINE}{column}": other[column] for column in SHOWN_AT_BASELINE.split()})
+            yield from ({"group": group, "metric": metric, **row} for row in rows)
 
-    def _scores(self, records: Mapping[int, Record], metric: str) -> dict[int, np.ndarray]:
-        found = {seed: self.values.of(record, metric) for seed, record in records.items()}
-        return {seed: values for seed, values in found.items() if np.isfinite(values).all()}
+    def _compare(
+        self,
+        arms: Sequence[ArmOutline],
+        record_ids: Sequence[Mapping[int, str]],
+        metric: str,
+        references: Sequence[stats.VariantScores] = (),
+    ) -> list[Row]:
+        """`record_ids` has each arm's runs by seed."""
+        group, records = (
+            arms[0].group,
+            [{seed: self.records[name] for seed, name in each.items()} for each in record_ids],
+        )
+        scores = [self._scores(arm, arm.variant, own, metric) for arm, own in zip(arms, records, strict=True)]
+        rows = stats.gain_rows(
+            [*scores, *references],
+            self.modes[metric],
+            self.manifest.margin if metric == arms[0].metric else None,
+            self.outline.compared_searches.get(group),
+            stats.Looks(tuple(self.outline.looks.get(group) or [len(self.manifest.seeds)])),
+        )
+        for number, row in enumerate(rows):
+            own = records[number].values() if number < len(arms) else []  # else it is a reference
+            counts = Counter(record.status for record in own)
+            row.update(failed=counts["failed"], diverged=counts["diverged"])
+        return rows
+
+    def _references(self, arms: Sequence[ArmOutline], metric: str) -> list[stats.VariantScores]:
+        taken, found = {arm.variant for arm in arms}, []
+        for label, name in self.outline.references.get(arms[0].group, {}).items():
+            shown = f"{label} (reference)" if label in taken else label
+            scores = replace(
+                self._scores(arms[0], shown, {0: self.records[name]}, metric), reference=True, planned=1
+            )
+            found += [scores] if scores.finished else []
+        return found
+
+    def _scores(
+        self, arm: ArmOutline, name: str, records: Mapping[int, Record], metric: str
+    ) -> stats.VariantScores:
+        example_set = arm.example_sets.get(self.split, "")
+        return variant_scores(
+            name, records, self.examples, self.split, metric, example_set, len(arm.search_of)
+        )
 
     def _questions(self) -> Iterator[Row]:
         for group, splits in self.outline.questions.items():
@@ -171,7 +201,7 @@ class Tabulator:
 
     def _manifest(self) -> Manifest:
         notes = list(self.manifest.notes)
-        if self.lacks_test:
+        if lacks_test(self.finals.values()):
             notes.append("The trainable reports no test score, so variants are compared on dev.")
         versions: dict[str, set[str]] = defaultdict(set)
         for record in self.records.values():

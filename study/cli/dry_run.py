@@ -18,12 +18,15 @@ def print_plan(session: Session) -> None:
         plan.program.trainable.describe(plan.untuned[arm].settings)  # reads, and so checks, the data
         cells = [arm.label]
         if spec.search:
-            search = planner.searches.get(arm)
-            cells.append(f"{search.settled} of {search.planned}" if search else "-")
-        cached = sum(run.id in planner.records for run in planner.finals.get(arm, []))
-        cells += [f"{cached} of {len(spec.seeds)}", "; ".join(reasons.get(arm, []))]
+            searches = planner.own_searches(arm)
+            settled, planned = sum(s.settled for s in searches), sum(s.planned for s in searches)
+            cells.append(f"{settled} of {planned}" if searches else "-")
+        cached = planner.finals.settled(arm, planner.records)
+        cells += [f"{cached} of {planner.finals.expected(arm)}", "; ".join(reasons.get(arm, []))]
         table.add_row(*map(Text, cells))
     session.console.print(table, soft_wrap=False)
     session.console.print(
         f"\n{spec.name}: {planner.total - planner.settled} to train, {planner.settled} cached in {spec.storage}"
     )
+    for line in dict.fromkeys(line for budget in plan.budgets.values() for line in budget.explain()):
+        session.console.print(Text(line))

@@ -75,7 +75,9 @@ def json_schema() -> Schema:
         return {"anyOf": [TEXT, mapping({"name": TEXT, **properties(section)}, strict=section != "model")]}
 
     keys, train = properties(""), mapping({**properties("train"), "timeout": {"type": "number"}})
-    shorthands = {"seeds": {"type": "integer", "minimum": 1}, "metric": TEXT, "inputs": {"type": "array"}}
+    count = {"type": "integer", "minimum": 1}
+    seeds = {"anyOf": [count, mapping({"min": count, "max": count})]}
+    shorthands = {"seeds": seeds, "metric": TEXT, "inputs": {"type": "array"}}
     keys |= {key: {"anyOf": [keys[key], short]} for key, short in shorthands.items()}
     keys |= {section: named(section) for section in ("data", "encoder", "model")}
     keys |= {"train": train, "transfer": mapping({"data": named("data"), "train": train})}

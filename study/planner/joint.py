@@ -42,7 +42,7 @@ class Region:
         return np.where(self.is_searched, np.where(self.levels > 0, centres, places), self.own)
 
 
-class JointSampler:
+class JointModel:
     def __init__(self, regions: Sequence[Region], ordered: np.ndarray) -> None:
         self.regions, self.ordered = regions, ordered
         self._kernel: Kernel | None = None

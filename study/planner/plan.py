@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,15 @@ from typing import Any
 from pydantic import ValidationError
 
 from study.errors import SettingError, StudyError, suggest
+from study.planner.budget import Budget, budget_of
 from study.planner.checks import check_keys, check_overrides_matter
-from study.planner.spaces import narrow_spaces
+from study.planner.spaces import MAX_GRID, narrow_spaces
 from study.protocol import Entry, Layer, Location, Settings
+from study.spec.constraint import Constraint
 from study.spec.dotted import flatten
 from study.spec.reader import Document, blame, read, settings_of
 from study.spec.schema import MAX_RUNS, Metric, Spec
-from study.spec.space import Space
+from study.spec.space import Space, grid
 from study.trainables.command import Command
 from study.trainables.program import Program
 from study.trainables.project import Project
@@ -38,6 +41,9 @@ class Arm:
     timeout: float | None
     space: Space = field(default_factory=dict)  # what is searched for this arm
     space_folder: Path = Path()
+    constraints: Sequence[Constraint] = ()  # on the points of the space
+    starts: Sequence[Settings] = ()  # values to try first, each for some of the space's keys
+    swept: Settings = field(default_factory=dict)  # its choices in a sweep
 
     @property
     def label(self) -> str:
@@ -51,7 +57,25 @@ class Arm:
         names = {key: value for key, value in (tuned or {}).items() if key.endswith(".name")}
         others = {key: value for key, value in (tuned or {}).items() if key not in names}
         searched = [Layer(flatten(values), self.space_folder) for values in (others, names) if values]
-        return self.program.trainable.resolve([*self.base, *searched, *self.own])
+        return self.program.trainable.resolve(
+            [*self.base, *_cleared(others | self.swept), *searched, *self.own]
+        )
+
+    def allows(self, point: Settings) -> bool:
+        if not self.constraints:
+            return True
+        settings = self._untuned | flatten(point)
+        return all(constraint.allows(settings) for constraint in self.constraints)
+
+    @cached_property
+    def grid(self) -> list[Settings] | None:
+        """The allowed points of its space, unless they are too many."""
+        points = grid(self.space, MAX_GRID)
+        return points and list(filter(self.allows, points))
+
+    @cached_property
+    def _untuned(self) -> Settings:
+        return self.resolve()
 
     def configure(self, tuned: Settings | None = None) -> Configuration:
         assert self.metric
@@ -61,6 +85,12 @@ class Arm:
         return Run(configuration, seed, self.label, f"{self.label}, seed {seed}", self.timeout)
 
 
+def _cleared(choices: Settings) -> list[Layer]:
+    """A mapping that is a choice replaces the whole parameter. Elsewhere, mappings merge."""
+    wholes = [key for key, value in choices.items() if key.startswith("params.") and isinstance(value, dict)]
+    return [Layer(dict.fromkeys(wholes))] if wholes else []
+
+
 @dataclass(frozen=True)
 class Plan:
     document: Document
@@ -68,6 +98,7 @@ class Plan:
     groups: Mapping[str, Sequence[Arm]]  # the first arm of each is its baseline
     untuned: Mapping[Arm, Configuration]
     references: Mapping[str, Mapping[str, Run]]  # by group, then label
+    budgets: Mapping[str, Budget]  # by group
 
     @property
     def spec(self) -> Spec:
@@ -91,9 +122,10 @@ def make_plan(
     program = _program(document, function, defaults)
     groups, variants = _labelled(document, "across", "group") or {"": Layer({})}, _variants(document)
     check_keys(document, groups.values(), variants.values(), program)
+    swept = dict(zip(variants, _sweep_points(document.spec), strict=False))
     arms, settings = [], []
     for (group, column), (variant, row) in product(groups.items(), variants.items()):
-        arm, resolved = _arm(document, program, group, column, variant, row)
+        arm, resolved = _arm(document, program, group, column, variant, row, swept.get(variant, {}))
         arms.append(arm)
         settings.append(resolved)
     if document.spec.search:
@@ -108,7 +140,9 @@ def make_plan(
     for members in by_group.values():
         _check_distinct(document, members, untuned)
     references = {group: _references(members[0], untuned[members[0]]) for group, members in by_group.items()}
-    return Plan(document, program, by_group, untuned, references)
+    with blame(document.source("search").origin):
+        budgets = {group: budget_of(document.spec, members) for group, members in by_group.items()}
+    return Plan(document, program, by_group, untuned, references, budgets)
 
 
 def _program(
@@ -155,14 +189,13 @@ def _labelled(document: Document, section: str, kind: str) -> dict[str, Layer]:
 def _variants(document: Document) -> dict[str, Layer]:
     spec, source = document.spec, document.source("sweep")
     count = len(spec.variants) or math.prod(map(len, spec.sweep.values()))
-    trials = (spec.search.trials or 0) if spec.search else 0
+    trials = (spec.search.trials or 0) * spec.search.trial_seeds if spec.search else 0
     if (runs := count * max(len(spec.across), 1) * (len(spec.seeds) + trials)) > MAX_RUNS:
         raise StudyError(f"{source.origin}: the study has {runs:,} runs, and the limit is {MAX_RUNS:,}")
     if not spec.sweep:
         return _labelled(document, "variants", "variant") or {"base": Layer({})}
     variants = {}
-    for values in product(*spec.sweep.values()):
-        point = dict(zip(spec.sweep, values, strict=True))
+    for point in _sweep_points(spec):
         label = ", ".join(f"{key}={v if isinstance(v, str) else json.dumps(v)}" for key, v in point.items())
         if label in variants:
             raise StudyError(f"{source.origin}: sweep: lists {label} twice")
@@ -171,8 +204,12 @@ def _variants(document: Document) -> dict[str, Layer]:
     return variants
 
 
+def _sweep_points(spec: Spec) -> list[Settings]:
+    return [dict(zip(spec.sweep, values, strict=True)) for values in product(*spec.sweep.values())]
+
+
 def _arm(
-    document: Document, program: Program, group: str, column: Layer, variant: str, row: Layer
+    document: Document, program: Program, group: str, column: Layer, variant: str, row: Layer, swept: Settings
 ) -> tuple[Arm, Settings]:
     layers = [*document.layers, column, row]
     *base, plain_column, plain_row = [
@@ -180,7 +217,9 @@ def _arm(
         for layer in layers
     ]
     try:
-        arm = Arm(group, variant, base, [plain_column, plain_row], program, None, _timeout(layers))
+        arm = Arm(
+            group, variant, base, [plain_column, plain_row], program, None, _timeout(layers), swept=swept
+        )
         settings = arm.resolve()
         return replace(arm, metric=_metric(document, column, program.trainable.metrics(settings))), settings
     except SettingError as error:

@@ -1,21 +1,21 @@
 """Decides from a plan and its results so far what should train next."""
 
 import random
-import time
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from study.planner.finals import Finals
 from study.planner.plan import Arm, Plan
 from study.planner.queue import RunQueue
 from study.planner.results import Results
 from study.store.records import Curve, Record
-from study.trainables.runs import Configuration, Run
+from study.trainables.runs import Run
 
 if TYPE_CHECKING:
     from study.planner.search import ArmSearch
-
-REFRESH_SECONDS = 2  # between looks at the trials that other studies add to a journal
+    from study.planner.seeds import SeedAdder
+    from study.planner.tuning import Tuning
 
 
 class Planner:
@@ -25,26 +25,24 @@ class Planner:
         self.plan, self.results = plan, results
         self.wanted: dict[str, Run] = {}  # every run but trials, by id
         self.records: dict[str, Record] = {}  # those of them that are settled
-        self.finals: dict[Arm, list[Run]] = {}  # an arm has none until its search is over
-        self.searches: dict[Arm, ArmSearch] = self._make_searches()  # arms may share one
-        self._open = {search.key: search for search in self.searches.values()}
+        self.tuning = self._make_tuning()
+        self.finals = Finals(plan, self.tuning)
+        self._adders = self._make_adders()
+        self._open = dict(self.tuning.by_key) if self.tuning else {}
         self._ready, self._ready_trials = RunQueue(), deque[Run]()
         self._waiting: dict[str, list[Run]] = defaultdict(list)  # by the id of their first stage
-        self._refreshed: dict[str, float] = defaultdict(time.monotonic)
         self._references = {run.id: run for runs in plan.references.values() for run in runs.values()}
-        untuned = [arm for arm in plan.arms if arm not in self.searches]
-        self._want(
-            [
-                *self._references.values(),
-                *(run for arm in untuned for run in self._finals(arm, plan.untuned[arm])),
-            ]
-        )
-        for search in self.distinct_searches:
-            self._conclude_if_over(search)
+        self._want(self._references.values())
+        self._conclude_searches()
 
     @property
-    def distinct_searches(self) -> list["ArmSearch"]:
-        return list(dict.fromkeys(self.searches.values()))
+    def searches(self) -> list["ArmSearch"]:
+        return list(self.tuning.by_key.values()) if self.tuning else []
+
+    @property
+    def looks(self) -> dict[str, list[int]]:
+        """For each group that adds seeds, the numbers of seeds after which it tests."""
+        return {adder.group: list(adder.looks.counts) for adder in self._adders}
 
     @property
     def is_over(self) -> bool:
@@ -58,15 +56,14 @@ class Planner:
     @property
     def total(self) -> int:
         """Runs and trials, as far as can be told now. Reference rows are not counted."""
-        trials = sum(search.planned for search in self.distinct_searches)
-        unplanned = (len(self.plan.untuned) - len(self.finals)) * len(self.plan.spec.seeds)
-        return len(self.wanted) - len(self._references) + trials + unplanned
+        trials = sum(search.planned for search in self.searches)
+        return len(self.wanted) - len(self._references) + trials + self.finals.unplanned
 
     @property
     def settled(self) -> int:
         """Of `total`."""
         references = sum(run_id in self.records for run_id in self._references)
-        return len(self.records) - references + sum(search.settled for search in self.distinct_searches)
+        return len(self.records) - references + sum(search.settled for search in self.searches)
 
     def next(self, trials: bool = True) -> Run | None:
         """Nothing, while all that is left waits for a result.
@@ -74,12 +71,11 @@ class Planner:
         A search with no trial running goes first, because its final runs wait for it. Any other search goes
         last: the longer it waits, the more results its next trial can learn from.
         """
-        while trials and not self._ready_trials:
-            asking = [search for search in self._open.values() if search.missing]
-            search = min(asking, key=lambda search: (len(search.running), -search.missing), default=None)
+        while trials and self.tuning and self._open and not self._ready_trials:
+            search = self.tuning.next_search()
             if search is None or (search.running and self._ready):
                 break
-            self._ask(search)
+            self._start_trial(search, self.tuning.ask(search))
         if trials and self._ready_trials:
             return self._ready_trials.popleft()
         return self._ready.take() if self._ready else None
@@ -94,50 +90,54 @@ class Planner:
 
     def tell(self, run: Run, record: Record) -> None:
         if run.search:
+            assert self.tuning
             search = self._open[run.search]
             search.tell(record)
-            self._conclude_if_over(search)
+            if self.tuning.keep_to_time_limit() or search.is_over:
+                self._conclude_searches()
             return
         self.records[run.id] = record
         self._ready.note_duration(run, record.seconds)
         self._release(self._waiting.pop(run.id, []))
+        self._add_seeds()
 
-    def _ask(self, search: "ArmSearch") -> None:
-        if time.monotonic() - self._refreshed[search.key] > REFRESH_SECONDS:
-            self._refreshed[search.key] = time.monotonic()
-            search.refresh()
-        run = search.ask() if search.missing else None
-        if run is None:
-            self._conclude_if_over(search)
-            return
-        self._want([run.first_stage] if run.first_stage else [])
-        if stored := self.results.find([run]):
-            self.tell(run, stored[run.id])
-        else:
-            self._release([run])
+    def own_searches(self, arm: Arm) -> list["ArmSearch"]:
+        """A shared search belongs to its group's baseline alone."""
+        return self.tuning.of.get(arm, []) if self.tuning else []
 
-    def _conclude_if_over(self, search: "ArmSearch") -> None:
-        """Plan the winner's runs on fresh seeds, for every arm that the search serves."""
-        if not search.is_over:
+    def records_of(self, runs: Iterable[Run]) -> dict[int, Record]:
+        """By seed, for those of an arm's runs that are settled."""
+        return {run.seed: self.records[run.id] for run in runs if run.id in self.records}
+
+    def _start_trial(self, search: "ArmSearch", runs: list[Run]) -> None:
+        if not runs:
+            self._conclude_searches()
             return
-        search.refresh()
-        del self._open[search.key]
-        winner = search.winner
-        for arm in (arm for arm, its in self.searches.items() if its is search):
-            if winner is None:
-                self.finals[arm] = []
+        self._want(run.first_stage for run in runs if run.first_stage)
+        stored = search.stored_results(runs)
+        for run in runs:
+            if run.id in stored:
+                self.tell(run, stored[run.id])
             else:
-                tuned = {key: value for key, value in winner.point.items() if key in arm.space}
-                self._want(self._finals(arm, arm.configure(tuned)))
+                self._release([run])
 
-    def _finals(self, arm: Arm, configuration: Configuration) -> list[Run]:
-        self.finals[arm] = [arm.run(configuration, seed) for seed in self.plan.spec.seeds]
-        return self.finals[arm]
+    def _conclude_searches(self) -> None:
+        """Plan the final runs of every arm that waits for no search any more."""
+        for search in [search for search in self._open.values() if search.is_over]:
+            search.refresh()
+            del self._open[search.key]
+        self._want(self.finals.begin(self._open))
+        self._add_seeds()
+
+    def _add_seeds(self) -> None:
+        for adder in self._adders:
+            while runs := adder.more_runs():
+                self._want(runs)
 
     def _want(self, runs: Iterable[Run]) -> None:
         new = {stage.id: stage for run in runs for stage in run.with_stages() if stage.id not in self.wanted}
         self.wanted |= new
-        self.records |= self.results.find(list(new.values()))
+        self.records |= self.results.find(list(new.values())) if new else {}
         missing = [run for run in new.values() if run.id not in self.records]
         # In a fixed order, one bad corner of a sweep could stop the study early on every try.
         turns = {run.configuration.id: random.random() for run in missing}
@@ -152,19 +152,17 @@ class Planner:
             else:
                 self._ready.add(run)
 
-    def _make_searches(self) -> dict[Arm, "ArmSearch"]:
-        options = self.plan.spec.search
-        if options is None:
-            return {}
-        from study.planner.search import ArmSearch  # Optuna takes a while to import
+    def _make_tuning(self) -> "Tuning | None":
+        if self.plan.spec.search is None:
+            return None
+        from study.planner.tuning import Tuning  # SciPy takes a while to import
 
-        by_key: dict[str, ArmSearch] = {}
-        searches = {}
-        for arm in self.plan.arms:
-            tuned = self.plan.groups[arm.group][0] if options.shared else arm
-            if tuned.space and arm.space:
-                search = ArmSearch(tuned, self.plan.untuned[tuned], options, self.results)
-                searches[arm] = by_key.setdefault(search.key, search)
-        for search in by_key.values():
-            search.resume()
-        return searches
+        return Tuning(self.plan, self.results)
+
+    def _make_adders(self) -> list["SeedAdder"]:
+        groups = [group for group, budget in self.plan.budgets.items() if budget.adds_seeds]
+        if not groups:
+            return []
+        from study.planner.seeds import SeedAdder  # as above
+
+        return [SeedAdder(self, group) for group in groups]

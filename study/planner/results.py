@@ -1,10 +1,13 @@
 """All that the planner knows of what has been trained."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from study.store.records import JournalEntry, Record
 from study.trainables.runs import Run
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 class Results(Protocol):
@@ -13,6 +16,9 @@ class Results(Protocol):
     def find(self, runs: Sequence[Run]) -> dict[str, Record]:
         """By run, the valid results that trained to their end. A first stage is listed before its run."""
 
+    def stopped(self, run: Run) -> list[Record]:
+        """The valid results of a trial that some search stopped early."""
+
     def journal(self, search: str, known: Collection[str] = ()) -> list[JournalEntry]:
         """A search's entries, less those for the `known` records."""
 
@@ -20,3 +26,6 @@ class Results(Protocol):
         """The valid ones among these records, each given with its run. Pruned and failed ones are among them."""
 
     def add_to_journal(self, search: str, entry: JournalEntry) -> None: ...
+
+    def examples(self, records: Sequence[Record], split: str) -> dict[str, dict[str, "np.ndarray"]]:
+        """The values for each example, by record and then metric. A record may have just been told."""

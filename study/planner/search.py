@@ -1,237 +1,226 @@
-"""One arm's search: its budget, its journal in the run store, and which trials stop early."""
+"""One of an arm's independent searches: its trials, and its journal in the run store."""
 
 import json
 import math
-import random
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
-
-import numpy as np
 
 from study.errors import SettingError
+from study.planner import pruning
+from study.planner.budget import trial_seeds
 from study.planner.plan import Arm
 from study.planner.results import Results
-from study.planner.sampler import Sampler, Trial
-from study.planner.spaces import MAX_GRID
+from study.planner.samplers import Sampler
+from study.planner.trial import Trial
 from study.protocol import Settings
-from study.spec.dotted import flatten, overlaps
-from study.spec.schema import SEARCH_SEED, Search
-from study.spec.space import Range, as_written, grid, range_of
+from study.spec.search import Search
+from study.spec.space import range_of
 from study.store.records import Curve, JournalEntry, Record, curve_of
 from study.support.files import digest
 from study.trainables.runs import Configuration, Run
 
-DEFAULT_TRIALS = 20
-RANDOM_TRIALS = 10  # before TPE has anything to learn from
-REPEATS_BEFORE_RANDOM = 10
-REPEATS_BEFORE_GIVING_UP = 500
+LEAST_PARALLEL, WAVES = 3, 4  # a sampler that learns sees results at least so many times
 
 
-@dataclass(frozen=True)
-class SettledTrial:
-    point: Settings
-    asked: float
-    finished: float
-    record: Record
-    curve: Curve
+@dataclass
+class Clock:
+    """The seconds that a study has searched for, in this and earlier invocations."""
 
+    elapsed: float = 0
+    _last_read: float | None = None
 
-@dataclass(frozen=True)
-class RunningTrial:
-    point: Settings
-    asked: float
-    proposal: Trial
-    thresholds: Mapping[int, float]  # by epoch: the best score so far that it needs in order to go on
+    def advance(self) -> float:
+        now = time.monotonic()
+        self.elapsed += now - (self._last_read or now)
+        self._last_read = now
+        return self.elapsed
 
 
 class ArmSearch:
-    def __init__(self, arm: Arm, untuned: Configuration, options: Search, results: Results) -> None:
-        self.arm, self.untuned, self.options, self.results = arm, untuned, options, results
-        self.metric, self.sign = untuned.metric.name, 1 if untuned.metric.mode == "max" else -1
-        space = repr(sorted((key, as_written(dimension)) for key, dimension in arm.space.items()))
-        self.key = digest([untuned.id, space, options.sampler, options.pruner, options.grace, options.seed])
-        whole = len(self._grid or []) if options.sampler == "grid" else DEFAULT_TRIALS
-        self.budget = options.trials or whole
-        self.journal: dict[str, SettledTrial] = {}  # by run
-        self.running: dict[str, RunningTrial] = {}
-        self._sampler = Sampler(arm.space, options.seed)
+    sampler: Sampler  # it may look at this search's siblings, so it is made after them
+
+    def __init__(
+        self,
+        arm: Arm,
+        untuned: Configuration,
+        options: Search,
+        repeat: int,
+        budget: int,
+        starts: list[Settings],
+        results: Results,
+        clock: Clock,
+    ) -> None:
+        self.arm, self.untuned, self.options, self.repeat = arm, untuned, options, repeat
+        self.budget, self.starts, self.results, self.clock = budget, starts, results, clock
+        space = repr(sorted((key, dimension.as_written()) for key, dimension in arm.space.items()))
+        method = options.model_dump(include={"sampler", "pruner", "grace", "seed", "where", "trial_seeds"})
+        self.key = digest([untuned.id, space, method, repeat, repr(starts)])
+        self.known: dict[str, Trial] = {}  # all trials by id, in the order in which they became known
+        self.running: list[Trial] = []
+        self._trial_of: dict[str, Trial] = {}  # by each run that is under way
+        self._points: set[str] = set()  # those tried or refused, to spare configuring them again
         self._seen: set[str] = set()  # the records of the stored journal, valid or not
         self._retries: deque[Settings] = deque()
-        self._untold: deque[SettledTrial] = deque()
-        self._exhausted = False
+        self._is_exhausted = False
 
     def resume(self) -> None:
         """Take in the stored trials. Failed ones are tried again."""
         self._retries.extend(self.refresh())
-        if self.missing and self.journal and self._grid:  # so that a used-up space needs no asking
-            self._exhausted = not any(map(self._new_run, self._grid))
+        if self.missing and self.arm.grid and len(self.arm.grid) <= self.budget:
+            self._adopt_stored(self.arm.grid)
+        if self.missing and self.known and self.arm.grid:  # so that a used-up space needs no asking
+            self._is_exhausted = not any(map(self._new_trial, self.arm.grid))
 
     def refresh(self) -> list[Settings]:
-        """Take in what is new in the journal, as from another study. Returns the points that failed."""
+        """Take in what is new in the journal, as from another study. Returns the points to try again."""
         entries = sorted(self.results.journal(self.key, self._seen), key=lambda entry: entry.finished)
         self._seen.update(entry.record for entry in entries)
-        points = {entry.record: self._restored(entry.point) for entry in entries}
-        runs = {record: run for record, point in points.items() if (run := self._new_run(point))}
-        records, failed = self.results.recall(runs), []
+        self.clock.elapsed = max([self.clock.elapsed, *(entry.elapsed for entry in entries)])
+        points = {repr(entry.point): entry.point for entry in entries}
+        trials = [trial for point in points.values() if (trial := self._new_trial(self._restored(point)))]
+        owners = {run.id: (run, trial) for trial in trials for run in trial.runs}
+        entries = [entry for entry in entries if entry.run in owners]
+        records = self.results.recall({entry.record: owners[entry.run][0] for entry in entries})
         for entry in entries:
-            record, point = records.get(entry.record), points[entry.record]
-            if record and record.status == "failed":
-                failed.append(point)
-            elif record and not self._knows(record.run):
-                self._untold.append(self._settle(point, entry.asked, entry.finished, record))
-        return failed
+            record, trial = records.get(entry.record), owners[entry.run][1]
+            if record and record.status != "failed" and trial.status is None and trial.id not in self.known:
+                trial.asked, trial.finished = entry.asked, entry.finished
+                trial.add(record)
+                if trial.status:
+                    self._admit(trial)
+        valid = {owners[record.run][1] for record in records.values()}
+        return [trial.point for trial in trials if trial in valid and trial.status is None]
 
     @property
     def missing(self) -> int:
         """Trials not yet started."""
-        return 0 if self._exhausted else max(0, self.budget - len(self.journal) - len(self.running))
+        most = min(self.budget, len(self.arm.grid)) if self.arm.grid else self.budget
+        return 0 if self._is_exhausted else max(0, most - len(self.known))
+
+    @property
+    def can_start_trial(self) -> bool:
+        learns = self.options.sampler in ("joint", "tpe")
+        usual = max(LEAST_PARALLEL, math.ceil(self.budget / WAVES)) if learns else math.inf
+        return self.missing > 0 and len(self.running) < (self.options.parallel or usual)
 
     @property
     def settled(self) -> int:
-        return min(len(self.journal), self.budget)
+        """Runs of trials."""
+        return min(len(self.known) - len(self.running), self.budget) * self.options.trial_seeds
 
     @property
     def planned(self) -> int:
-        return self.settled + len(self.running) + self.missing
+        """Runs of trials."""
+        return self.settled + (len(self.running) + self.missing) * self.options.trial_seeds
 
     @property
     def is_over(self) -> bool:
         return not self.missing and not self.running
 
     @property
-    def trials(self) -> list[SettledTrial]:
-        """The first to finish within the budget, in the order in which they were asked for."""
-        own = self._own_point
-        first = sorted(self.journal.values(), key=lambda trial: (trial.point != own, trial.finished))
-        return sorted(first[: self.budget], key=lambda trial: (trial.point != own, trial.asked))
+    def trials(self) -> list[Trial]:
+        """The starts and the first others to finish within the budget, in the order of asking."""
+        ended = [trial for trial in self.known.values() if trial.status]
+        first = sorted(ended, key=lambda trial: (trial.point not in self.starts, trial.finished))
+        return sorted(first[: self.budget], key=lambda trial: (trial.point not in self.starts, trial.asked))
 
     @property
-    def winner(self) -> SettledTrial | None:
-        complete = [trial for trial in self.trials if trial.record.status == "done"]
-        return max(complete, key=self._score, default=None)
+    def winner(self) -> Trial | None:
+        complete = [trial for trial in self.trials if trial.status == "done"]
+        return max(complete, key=lambda trial: trial.score, default=None)
 
-    def ask(self) -> Run | None:
-        """A configuration that this search has not tried, or None once the space is used up."""
-        while self._untold:
-            trial = self._untold.popleft()
-            self._teach(self._sampler.adopt(trial.point), trial)
-        for point, proposal in self._candidates():
-            if run := self._new_run(point):
-                proposal = proposal or self._sampler.adopt(point)
-                self.running[run.id] = RunningTrial(point, time.time(), proposal, self._thresholds())
-                return run
-            if proposal:
-                self._sampler.withdraw(proposal)
-        self._exhausted = True
-        return None
+    def ask(self) -> list[Run]:
+        """The runs of a configuration that this search has not tried, or none once the space is used up."""
+        self.clock.advance()
+        for point in self._candidates():
+            if trial := self._new_trial(point):
+                return self._begin(trial)
+        self._is_exhausted = True
+        return []
 
     def should_stop(self, run: Run, curve: Curve) -> bool:
-        threshold = self.running[run.id].thresholds.get(len(curve))
-        return threshold is not None and max(self.sign * value for _, value in curve) < threshold
+        if self.options.trial_seeds > 1:
+            return False
+        trial = self._trial_of[run.id]
+        trial.note_curve(curve)
+        peers = [
+            pruning.Peer(each.best_so_far, each.status == "done")
+            for each in self.known.values()
+            if each is not trial
+        ]
+        return pruning.should_stop(self.options.pruner, self.options.grace, trial.best_so_far, peers)
 
     def tell(self, record: Record) -> None:
-        running = self.running.pop(record.run)
-        trial = self._settle(running.point, running.asked, time.time(), record)
-        self._seen.add(record.id)
-        entry = JournalEntry(record=record.id, point=trial.point, asked=trial.asked, finished=trial.finished)
-        self.results.add_to_journal(self.key, entry)
-        self._teach(running.proposal, trial)
+        trial = self._trial_of.pop(record.run)
+        trial.add(record)
+        if trial.status is None:
+            return
+        self.running.remove(trial)
+        trial.finished = time.time()
+        for each in trial.records.values():
+            self._seen.add(each.id)
+            entry = JournalEntry(
+                record=each.id, point=trial.point, asked=trial.asked, finished=trial.finished, elapsed=self.clock.advance()
+            )
+            self.results.add_to_journal(self.key, entry)
 
-    def importance(self) -> dict[str, float]:
-        scored = [(trial.point, self._score(trial)) for trial in self.trials]
-        return self._sampler.importance([pair for pair in scored if not math.isnan(pair[1])])
+    def stored_results(self, runs: list[Run]) -> dict[str, Record]:
+        """For a trial just asked for. What another search stopped early serves if this one would stop it too."""
+        whole = self.results.find(runs)
+        for record in [] if whole else self.results.stopped(runs[0]):
+            curve = curve_of(record.epochs, self.untuned.metric.name)
+            if any(self.should_stop(runs[0], curve[:epochs]) for epochs in range(1, len(curve) + 1)):
+                return {record.run: record}
+        return whole
 
-    def _settle(self, point: Settings, asked: float, finished: float, record: Record) -> SettledTrial:
-        self.journal[record.run] = SettledTrial(
-            point, asked, finished, record, curve_of(record.epochs, self.metric)
-        )
-        return self.journal[record.run]
+    def _adopt_stored(self, points: list[Settings]) -> None:
+        """For a space that the budget covers: what is stored counts at once, also in a dry run."""
+        trials = {trial.id: trial for point in points if (trial := self._new_trial(point))}
+        stored = self.results.find([run for trial in trials.values() for run in trial.runs])
+        for trial in trials.values():
+            if all(run.id in stored for run in trial.runs):
+                for run in self._begin(trial):
+                    self.tell(stored[run.id])
 
-    def _score(self, trial: SettledTrial) -> float:
-        """Higher is better."""
-        return self.sign * trial.record.scores.get("dev", {}).get(self.metric, math.nan)
+    def _begin(self, trial: Trial) -> list[Run]:
+        self._admit(trial)
+        self.running.append(trial)
+        self._trial_of |= dict.fromkeys((run.id for run in trial.runs), trial)
+        return trial.runs
 
-    def _teach(self, proposal: Trial, trial: SettledTrial) -> None:
-        self._sampler.tell(proposal, self._score(trial), len(trial.curve), trial.record.status == "done")
+    def _admit(self, trial: Trial) -> None:
+        self.known[trial.id] = trial
+        self._points.add(repr(trial.point))
 
-    def _knows(self, run_id: str) -> bool:
-        return run_id in self.journal or run_id in self.running
-
-    def _candidates(self) -> Iterator[tuple[Settings, Trial | None]]:
-        if self._own_point is not None:
-            yield self._own_point, None
+    def _candidates(self) -> Iterator[Settings]:
+        yield from self.starts
         while self._retries:
-            yield self._retries.popleft(), None
-        if self.options.sampler == "tpe" and len(self.journal) >= RANDOM_TRIALS:
-            yield from (self._sampler.propose(learned=True) for _ in range(REPEATS_BEFORE_RANDOM))
-        if self.options.sampler != "grid":
-            # A resumed search replays its first draws, which are all in the journal.
-            patience = len(self.journal) + (REPEATS_BEFORE_RANDOM if self._grid else REPEATS_BEFORE_GIVING_UP)
-            yield from (self._sampler.propose(learned=False) for _ in range(patience))
-        yield from ((point, None) for point in self._unvisited)
+            yield self._retries.popleft()
+        yield from self.sampler.candidates()
 
-    def _new_run(self, point: Settings) -> Run | None:
+    def _new_trial(self, point: Settings) -> Trial | None:
+        if repr(point) in self._points or not self.arm.allows(point):
+            return None
         try:
             configuration = self.arm.configure(point)
         except SettingError:  # values that are each allowed, but not together
+            self._points.add(repr(point))
             return None
-        label = f"{self.arm.label}, trial {len(self.journal) + len(self.running)}"
-        run = Run(configuration, SEARCH_SEED, self.arm.label, label, self.arm.timeout, search=self.key)
-        return None if self._knows(run.id) else run
-
-    def _thresholds(self) -> dict[int, float]:
-        if self.options.pruner == "none":
-            return {}
-        is_asha, thresholds = self.options.pruner == "asha", {}
-        counted = ("done", "pruned") if is_asha else ("done",)
-        peers = [trial for trial in self.journal.values() if trial.record.status in counted]
-        curves = [np.maximum.accumulate([self.sign * value for _, value in peer.curve]) for peer in peers]
-        epoch = self.options.grace
-        while epoch < max(map(len, curves), default=0):
-            reached = [curve[epoch - 1] for curve in curves if len(curve) >= epoch]
-            if len(reached) >= 3:
-                thresholds[epoch] = float(np.quantile(reached, 2 / 3 if is_asha else 1 / 2))
-            epoch = epoch * 3 if is_asha else epoch + 1
-        return thresholds
+        search = f"search {self.repeat}, " if self.repeat else ""
+        label = f"{self.arm.label}, {search}trial {len(self.known)}"
+        runs = [
+            Run(configuration, seed, self.arm.label, label, self.arm.timeout, search=self.key)
+            for seed in trial_seeds(self.repeat, self.options.trial_seeds)
+        ]
+        return None if runs[0].id in self.known else Trial(point, runs, time.time())
 
     def _restored(self, stored: Settings) -> Settings:
         """The journal is JSON, in which a choice such as {0: 1.5} has text for keys."""
-        point = dict(stored)
+        point = {key: stored[key] for key in self.arm.space}
         for key, dimension in self.arm.space.items():
             if isinstance(stored[key], dict | list):
-                choices = range_of(key, dimension, point).values
+                choices = range_of(key, dimension, point).landmarks
                 point[key] = next(each for each in choices if json.loads(json.dumps(each)) == stored[key])
         return point
-
-    @cached_property
-    def _grid(self) -> list[Settings] | None:
-        return grid(self.arm.space, MAX_GRID)
-
-    @cached_property
-    def _unvisited(self) -> Iterator[Settings]:
-        """Shuffled, so that a budget below the grid's size favours no corner."""
-        points = self._grid or []
-        return iter(random.Random(self.options.seed).sample(points, len(points)))
-
-    @cached_property
-    def _own_point(self) -> Settings | None:
-        """The spec's own settings, as far as they lie in the space."""
-        own, point = self.untuned.settings, Settings()
-        for key, dimension in self.arm.space.items():
-            point[key] = _nearest(key, range_of(key, dimension, point), own)
-        return point if any(overlaps(key, known) for key in point for known in own) else None
-
-
-def _nearest(key: str, values: Range, own: Settings) -> Any:
-    if values.kind == "choice":
-        return next(
-            (each for each in values if flatten({key: each}).items() <= own.items()), values.values[0]
-        )
-    if own.get(key) in values:
-        return own[key]
-    is_number = isinstance(own.get(key), int | float)
-    return min(values.values, key=lambda end: abs(end - own[key])) if is_number else values.values[0]

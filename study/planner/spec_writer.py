@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from study.planner.plan import TIMEOUT, Arm, Plan
 from study.planner.planner import Planner
 from study.protocol import Entry, Location, Settings
-from study.spec.dotted import nest
+from study.spec.dotted import nest, overlaps
 from study.support.masking import masked
 
 
@@ -24,6 +24,11 @@ def relative(settings: Settings, folder: Path | None) -> Settings:
         return os.path.relpath(value, folder) if folder and value.startswith("/") else str(value)
 
     return {key: plain(value) for key, value in settings.items()}
+
+
+def shown(plan: Plan, settings: Settings) -> Settings:
+    """As tables and reports may hold them."""
+    return masked(relative(settings, plan.document.folder))
 
 
 def overrides(plan: Plan, arm: Arm, level: int = -1) -> Settings:
@@ -41,7 +46,9 @@ def written_specs(planner: Planner, folder: Path | None) -> dict[str, str]:
     specs = {"spec.yaml": resolved_spec(plan, folder)}
     for number, (group, arms) in enumerate(plan.groups.items() if plan.spec.search else []):
         if tuned := {
-            arm: planner.finals[arm][0].configuration.settings for arm in arms if planner.finals.get(arm)
+            arm: winners[planner.finals.best_repeat(arm, planner.records)].settings
+            for arm in arms
+            if (winners := planner.finals.configurations.get(arm))
         }:
             name = f"best-{file_name(group)}.yaml" if group else "best.yaml"
             specs[f"best-{number}.yaml" if name in specs else name] = best_spec(plan, tuned, folder)
@@ -76,11 +83,11 @@ def resolved_spec(plan: Plan, folder: Path | None) -> str:
 
 
 def best_spec(plan: Plan, tuned: Mapping[Arm, Settings], folder: Path | None) -> str:
-    """One group's arms with the settings that they ran on. Its runs are those in the cache."""
+    """One group's arms with the settings of their best winners."""
     first = next(iter(tuned))
     distinct = {repr(sorted(settings.items())): arm for arm, settings in reversed([*tuned.items()])}
     # A function's params must all be declared; in the zoo, one variant's key may be unknown to another.
-    base = tuned[first] if plan.spec.is_own_code else _shared(list(tuned.values()))
+    base = _declared(tuned) if plan.spec.is_own_code else _shared(list(tuned.values()))
     variants = {
         arm.variant: relative(
             {key: value for key, value in settings.items() if (key, value) not in base.items()}, folder
@@ -90,7 +97,22 @@ def best_spec(plan: Plan, tuned: Mapping[Arm, Settings], folder: Path | None) ->
     }
     name = "-".join(filter(None, [plan.spec.name[:50], file_name(first.group), "best"]))
     changes = {"name": name, "variants": variants, **_own_metric(plan, first)}
+    if plan.budgets[first.group].counts_luck:
+        changes["description"] = "At fixed, tuned settings: its verdicts leave out the luck of the search."
     return _dump(plan, folder, base, changes, without=("search", "sweep", "across"))
+
+
+def _declared(tuned: Mapping[Arm, Settings]) -> Settings:
+    """The first arm's settings, as a base for all. A mapping in which another lacks a key is left empty."""
+    first, *others = tuned.values()
+    uneven = {key.rpartition(".")[0] for key in first if any(key not in other for other in others)} - {
+        "params"
+    }
+    outermost = {key for key in uneven if not any(key.startswith(f"{outer}.") for outer in uneven)}
+    kept = {
+        key: value for key, value in first.items() if not any(overlaps(key, outer) for outer in outermost)
+    }
+    return kept | {key: {} for key in sorted(outermost)}
 
 
 def file_name(label: str) -> str:
@@ -113,7 +135,9 @@ def _dump(
     plan: Plan, folder: Path | None, base: Settings, changes: dict[str, Any], without: Sequence[str] = ()
 ) -> str:
     spec, program, timeout = plan.spec, plan.program, plan.arms[0].timeout
-    keys: dict[str, Any] = spec.model_dump(exclude_unset=True, exclude=set(without)) | {"seeds": spec.seeds}
+    keys: dict[str, Any] = spec.model_dump(exclude_unset=True, exclude=set(without))
+    if "seeds" in keys or not spec.search:  # with a search, the default depends on its repeats
+        keys["seeds"] = spec.written_seeds
     if spec.trainable and program.entry:
         keys |= relative({"trainable": program.entry}, folder)
     if spec.command or spec.workdir:

@@ -2,15 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from math import ceil, inf, isfinite
+from math import ceil, inf, isfinite, isnan
 from statistics import NormalDist
 
+from study.report.at_baseline import at_baseline_findings
 from study.report.blocks import Block, Cell, TextBlock
+from study.report.caveats import DECIDED, caveats, identical, names
 from study.report.view import Gain, View
-from study.report.wording import count, listing, percent
+from study.report.wording import count, listing, percent, quoted
+from study.stats import Caveat
 from study.stats.inference import ALPHA, POWER
 
 MANY_SEEDS = 100
+UNSTABLE = (Caveat.DIVERGED, Caveat.BASELINE_DIVERGED)
 
 
 def findings(view: View) -> list[Block]:
@@ -19,12 +23,10 @@ def findings(view: View) -> list[Block]:
 
 def headline(view: View) -> str:
     """The verdicts in a few words, for the list of all reports."""
-    gains = [gain for group in view.groups for gain in view.scored(group, view.variants[1:])]
+    gains = [gain for group in view.groups for gain in view.compared(group)]
     tally = Counter("undecided" if gain.verdict == "no evidence" else gain.verdict for gain in gains)
     if tally:
-        counts = [
-            f"{tally[word]} {word}" for word in ("better", "worse", "equivalent", "undecided") if tally[word]
-        ]
+        counts = [f"{tally[word]} {word}" for word in (*DECIDED, "undecided") if tally[word]]
         return f"{view.label(view.groups)} against {view.baseline}: {', '.join(counts)}"
     scores = [view.score(gain) for group in view.groups for gain in view.scored(group, [view.baseline])]
     return f"{view.label(view.groups)} {listing(scores)}" if scores else "No score yet"
@@ -34,12 +36,12 @@ def _group(view: View, group: str) -> Iterator[Cell]:
     baseline, metric = view.scored(group, [view.baseline]), view.metric[group]
     if not baseline:
         yield Cell(
-            f"{_name(view.baseline)} has no finished run, so nothing can be compared with it.", "Baseline"
+            f"{quoted(view.baseline)} has no finished run, so nothing can be compared with it.", "Baseline"
         )
         return
     yield Cell(_baseline(view, baseline[0]), "Baseline")
 
-    gains = sorted(view.scored(group, view.variants[1:]), key=lambda gain: -abs(gain.diff))
+    gains = sorted(view.compared(group), key=lambda gain: -abs(gain.diff) if isfinite(gain.diff) else -inf)
     for verdict, lead, verb in (("better", "Helps", "beat"), ("worse", "Hurts", "trail")):
         if found := [gain for gain in gains if gain.verdict == verdict]:
             sizes = listing([_effect(view, gain) for gain in found], 4)
@@ -47,48 +49,35 @@ def _group(view: View, group: str) -> Iterator[Cell]:
             yield Cell(f"{sizes} {inflected} the baseline.", lead, verdict)
     if equal := [gain for gain in gains if gain.verdict == "equivalent"]:
         margin = max(view.home(gain.variant).manifest.margin or 0 for gain in equal)
-        text = f"The 95% interval of {_names(equal)} is within ±{margin:g} {metric.label} of the baseline."
+        text = f"The 95% interval of {names(equal)} is within ±{margin:g} {metric.label} of the baseline."
         yield Cell(text, "Equivalent", "equivalent")
 
-    yield from (Cell(line, "Identical") for line in sameness(view, group))
     unsettled = [gain for gain in gains if gain.verdict == "no evidence" and not identical(gain)]
-    if undecided := [gain for gain in unsettled if isfinite(gain.p)]:
+    if undecided := [gain for gain in unsettled if isfinite(gain.detectable) and gain.caveat not in UNSTABLE]:
         yield Cell(
-            f"There is no evidence either way for {_names(undecided)}. This study would detect a true "
+            f"There is no evidence either way for {names(undecided)}. This study would detect a true "
             f"difference in {metric.label} of {_span(view, undecided, 'detectable')} "
             f"({POWER:.0%} power); smaller ones may exist.",
             "Undecided",
         )
-        yield Cell(" ".join(_remedies(view, undecided)), "To settle it")
-    if untested := [gain for gain in unsettled if not isfinite(gain.p)]:
-        yield Cell(
-            f"A verdict on {_names(untested)} needs at least two seeds that the baseline finished too.",
-            "Untested",
-        )
+        if remedies := " ".join(_remedies(view, undecided)):
+            yield Cell(remedies, "To settle it")
+    yield from caveats(view, group)
+    yield from at_baseline_findings(view, group)
     if empty := [
         name for name in view.variants if (gain := view.gain(group, name)) and not isfinite(gain.mean)
     ]:
-        yield Cell(f"No run of {listing(list(map(_name, empty)))} has finished.", "No score")
-
-
-def sameness(view: View, group: str) -> list[str]:
-    same = [gain for gain in view.scored(group, view.variants[1:]) if identical(gain)]
-    if not same:
-        return []
-    return [f"{_names(same)} scored exactly as the baseline did. Check that the change takes effect."]
-
-
-def identical(gain: Gain) -> bool:
-    return bool(gain.diff == 0 and gain.diff_low == 0 and gain.diff_high == 0)
+        yield Cell(f"No run of {listing(list(map(quoted, empty)))} has finished.", "No score")
 
 
 def _baseline(view: View, gain: Gain) -> str:
     metric = view.metric[gain.group]
     direction = " (lower is better)" if metric.sign < 0 else ""
     text = (
-        f"{_name(gain.variant)} has a {view.split} {metric.label} of {view.score(gain)}{direction} "
-        f"over {count(int(gain.seeds), 'seed')}."
+        f"{quoted(gain.variant)} has a {view.split} {metric.label} of {view.score(gain)}{direction} "
+        f"over {count(int(gain.seeds), 'seed')}"
     )
+    text += f", spread over the winners of {gain.searches:.0f} searches." if gain.searches > 1 else "."
     if references := view.scored(gain.group, view.references):
         best = max(references, key=lambda reference: metric.sign * reference.mean)
         ahead = metric.sign * best.diff < 0
@@ -101,17 +90,11 @@ def _baseline(view: View, gain: Gain) -> str:
 
 
 def _effect(view: View, gain: Gain) -> str:
+    if gain.caveat in UNSTABLE:  # its mean may point the other way
+        loser = "it" if gain.caveat == Caveat.DIVERGED else "the baseline"
+        return f"{quoted(gain.variant)} ({loser} diverged more often)"
     relative = f", δ {percent(gain.delta, 1)}%" if isfinite(gain.delta) else ""
-    return f"{_name(gain.variant)} ({view.metric[gain.group].scale(gain.diff, '+')}{relative})"
-
-
-def _name(variant: str) -> str:
-    """In quotes where it could be read as part of the sentence, as "no memory" would."""
-    return f"“{variant}”" if " " in variant else variant
-
-
-def _names(gains: Sequence[Gain]) -> str:
-    return listing([_name(gain.variant) for gain in gains])
+    return f"{quoted(gain.variant)} ({view.metric[gain.group].scale(gain.diff, '+')}{relative})"
 
 
 def _span(view: View, gains: Sequence[Gain], column: str) -> str:
@@ -122,19 +105,25 @@ def _span(view: View, gains: Sequence[Gain], column: str) -> str:
 
 def _remedies(view: View, gains: Sequence[Gain]) -> Iterator[str]:
     examples = f"{view.split} {view.noun}s"
-    needs = [(gain, seeds_needed(gain, _family(view, gain))) for gain in gains]
+    repeats = "searches" if any(gain.searches for gain in gains) else "seeds"
+    # The variance of a loss that blew up is beyond floating point.
+    needs = [
+        (gain, repeats_needed(gain, _family(view, gain))) for gain in gains if isfinite(_run_variance(gain))
+    ]
     if near := sorted(
         ((gain, seeds) for gain, seeds in needs if seeds <= MANY_SEEDS), key=lambda need: need[1]
     ):
-        names = listing([f"{_name(gain.variant)} (about {seeds} seeds)" for gain, seeds in near], 4)
-        yield f"If the differences seen are real, more seeds would settle {names}."
+        listed = listing([f"{quoted(gain.variant)} (about {seeds} {repeats})" for gain, seeds in near], 4)
+        yield f"If the differences seen are real, more {repeats} would settle {listed}."
     if limited := [gain for gain, _ in needs if abs(gain.diff) <= gain.detectable_floor > 0]:
         yield (
-            f"Only more {examples} would settle {_names(limited)}: the difference seen is below the "
-            f"{_span(view, limited, 'detectable_floor')} that endless seeds could detect."
+            f"Only more {examples} would settle {names(limited)}: the difference seen is below the "
+            f"{_span(view, limited, 'detectable_floor')} that endless {repeats} could detect."
         )
     if far := [gain for gain, seeds in needs if seeds > MANY_SEEDS and gain not in limited]:
-        yield f"The difference seen for {_names(far)} would take over {MANY_SEEDS} seeds to confirm."
+        yield f"The difference seen for {names(far)} would take over {MANY_SEEDS} {repeats} to confirm."
+    if near and repeats == "searches":
+        yield "Raise search.repeats, and search.trials and seeds with it."
     if not any(isfinite(gain.example_variance) for gain in gains):
         yield f"Scores are not paired by {view.noun}, so the luck of the {view.split} set is not counted."
 
@@ -145,16 +134,18 @@ def _family(view: View, gain: Gain) -> int:
     return max(sum(isfinite(rival.p_holm) for rival in rivals), 1)
 
 
-def seeds_needed(gain: Gain, tests: int) -> float:
-    """The seeds that would find the observed difference: a normal estimate, with Guenther's term for t."""
+def _run_variance(gain: Gain) -> float:
+    """The part of a difference's variance that more seeds, or more searches, would lower."""
+    return sum(part for part in (gain.seed_variance, gain.search_variance) if not isnan(part))
+
+
+def repeats_needed(gain: Gain, tests: int) -> float:
+    """The seeds or searches that would find the observed difference: a normal estimate, with Guenther's term."""
     critical = NormalDist().inv_cdf(1 - ALPHA / tests / 2)
     floor = gain.detectable_floor if isfinite(gain.detectable_floor) else 0
     if abs(gain.diff) <= floor:
         return inf
-    normal = (
-        (critical + NormalDist().inv_cdf(POWER)) ** 2
-        * gain.seed_variance
-        * gain.pairs
-        / (gain.diff**2 - floor**2)
-    )
-    return max(ceil(normal + critical**2 / 2), int(gain.pairs) + 1)
+    repeats = int(gain.searches or gain.pairs)
+    share = _run_variance(gain) / (abs(gain.diff) - floor) / (abs(gain.diff) + floor)
+    normal = (critical + NormalDist().inv_cdf(POWER)) ** 2 * share * repeats
+    return max(ceil(normal + critical**2 / 2), repeats + 1)

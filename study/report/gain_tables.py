@@ -7,13 +7,14 @@ import pandas as pd
 
 from study.report import wording
 from study.report.blocks import Block, Cell, Column, TableBlock, chunks
+from study.report.caveats import scope
 from study.report.view import Gain, MetricStyle, View, unique
 from study.report.wording import MISSING, metric_name, percent, setting
 from study.stats import delta
 
 GROUPS_ACROSS, SCORES_ACROSS = 2, 8  # what fits a page's width
 EMPTY = Cell(MISSING, tone="quiet")
-MARKS = {"better": "*", "worse": "*", "equivalent": "≈"}
+MARKS = {"better": "*", "worse": "*", "higher": "*", "lower": "*", "equivalent": "≈"}
 
 
 def gain_tables(view: View) -> Iterator[Block]:
@@ -50,12 +51,27 @@ def comparison(view: View, gain: Gain | None) -> list[Cell]:
     ]
 
 
+def seeds_cell(gain: Gain | None) -> Cell:
+    return Cell(f"{gain.seeds:.0f}" if gain and gain.verdict != "reference" else "")
+
+
+def _method(view: View, gains: Sequence[Gain]) -> Iterator[str]:
+    if view.adds_seeds:
+        yield "Seeds were added while a verdict was open; p and the interval allow for the repeated tests."
+    if any(gain.searches > 1 for gain in gains):
+        yield "The seeds are spread over the winners of independent searches, whose luck the test counts."
+    elif view.searches and any(isfinite(gain.p) for gain in gains):
+        yield "Intervals hold for the winning settings and leave out the search's own luck."
+    yield scope(view, gains)
+
+
 def _main_table(view: View, groups: Sequence[str]) -> TableBlock:
     writers = {"parameters": ("Params", wording.amount), "seconds": ("Time", wording.duration)}
     costs = {
         key: writer for key, writer in writers.items() if any(isfinite(c[key]) for c in view.costs.values())
     }
-    titles = ["δ %", "95% interval", "p", "Verdict", *(title for title, _ in costs.values())]
+    counted = ["Seeds"] if view.adds_seeds else []
+    titles = ["δ %", "95% interval", "p", "Verdict", *counted, *(title for title, _ in costs.values())]
     columns = [
         Column(title, "name" if title == "Verdict" else "number", group)
         for group in groups
@@ -65,6 +81,7 @@ def _main_table(view: View, groups: Sequence[str]) -> TableBlock:
     def cells(name: str) -> Iterator[Cell]:
         for group in groups:
             yield from comparison(view, view.gain(group, name))
+            yield from (seeds_cell(view.gain(group, name)) for _ in counted)
             spent = view.costs.get((group, name))
             yield from (Cell(write(spent[key]) if spent else "") for key, (_, write) in costs.items())
 
@@ -79,8 +96,7 @@ def _main_table(view: View, groups: Sequence[str]) -> TableBlock:
     ]
     if any(view.shortfall(gain) for group in groups for gain in view.scored(group, view.variants)):
         notes.append("Where seeds are missing, δ and its test use the seeds that both sides finished.")
-    if view.searches:
-        notes.append("Intervals hold for the winning settings and leave out the search's own luck.")
+    notes += _method(view, [gain for group in groups for gain in view.compared(group)])
     title = view.label(groups)
     if len(view.variants) > 1:
         title += f": gain over {view.baseline}"
@@ -124,8 +140,13 @@ def _marked_delta(view: View, gain: Gain | None) -> Cell:
 
 
 def _direction(metrics: Iterable[MetricStyle]) -> str:
+    metrics = list(metrics)
     lower = unique(metric.label for metric in metrics if metric.sign < 0)
-    return f"Lower is better for {wording.listing(lower)}." if lower else ""
+    unknown = unique(metric.label for metric in metrics if not metric.has_direction)
+    sentences = [f"Lower is better for {wording.listing(lower)}."] if lower else []
+    if unknown:
+        sentences.append(f"The spec's `modes` do not say which way is better for {wording.listing(unknown)}.")
+    return " ".join(sentences)
 
 
 def _pair(metric: str) -> tuple[str, str]:

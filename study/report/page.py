@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 from study.errors import StudyError
 from study.report import curves, exports, findings, questions, run_details, score_charts
 from study.report.assets import EXPORT, Assets, seal, sources
+from study.report.at_baseline import at_baseline_table
 from study.report.blocks import Block, Column, Gallery, PageSection, TextBlock
 from study.report.gain_tables import gain_tables
 from study.report.join import families
@@ -114,7 +115,7 @@ def _sections(view: View) -> list[PageSection]:
         "Findings": findings.findings(view),
         "Gains": gain_tables(view),
         "Figures": figures,
-        "Search": search_blocks(view),
+        "Search": chain(at_baseline_table(view), search_blocks(view)),
         "Questions": questions.question_blocks(view),
         "Case study": questions.case_blocks(view),
         "Failed and diverged runs": run_details.failure_blocks(view),
@@ -138,7 +139,7 @@ def _facts(view: View) -> list[str]:
     facts = [
         count(len(view.variants), "variant"),
         count(len(view.groups), "group") if len(view.groups) > 1 else "",
-        count(seeds[0], "seed") if len(seeds) == 1 else "",
+        f"{'up to ' if view.adds_seeds else ''}{count(seeds[0], 'seed')}" if len(seeds) == 1 else "",
         count(sizes[0], f"{view.split} question") if len(sizes) == 1 else "",
         count(len(view.runs), "run"),
         count(len(view.trials), "search trial") if len(view.trials) else "",

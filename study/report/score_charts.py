@@ -68,7 +68,8 @@ def _draw_gains(view: View, gains: Sequence[Gain], axes: Axes) -> None:
         axes.plot(span, [row] * 3, color=look.colour, lw=2, **mark)
     canvas.name_rows(axes, [gain.variant for gain in gains])
     unit = f"δ {metric.label} (%)" if relative else f"difference in {metric.label}"
-    axes.set_xlabel(canvas.label(f"{unit}, {'right' if metric.sign > 0 else 'left'} is better", 44))
+    direction = f", {'right' if metric.sign > 0 else 'left'} is better" if metric.has_direction else ""
+    axes.set_xlabel(canvas.label(f"{unit}{direction}", 44))
 
 
 def _draw_seeds(view: View, gains: Sequence[Gain], axes: Axes) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from math import log, nan
+from math import nan
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from study.report.blocks import Block, Cell, Chart, Column, Gallery, TableBlock,
 from study.report.canvas import titled
 from study.report.view import COLOURS, MetricStyle, View, unique
 from study.report.wording import MISSING, setting
+from study.spec.ranges import Interval
 from study.store.manifest import Dimension, SearchSummary
 
 EDGE = 0.05  # a winner within this share of either end is on the edge
@@ -25,7 +26,9 @@ SLICES = 32  # the most panels that plot trials against one setting
 def search_blocks(view: View) -> Iterator[Block]:
     if not view.searches:
         return
-    yield _winners(view)
+    yield _winners(view, each_search=False)
+    if _has_repeats(view):
+        yield _winners(view, each_search=True)
     yield TextBlock(
         "Winners on the edge of their range, where a better value may lie beyond it", list(_edges(view))
     )
@@ -62,49 +65,67 @@ def search_blocks(view: View) -> Iterator[Block]:
     if len({search.variant for search in view.searches}) > PROGRESS_PANELS * DRAWN_SEARCHES:
         note += f" The first {PROGRESS_PANELS * DRAWN_SEARCHES} variants are drawn."
     yield Gallery("Progress and importance", note, progress + importance)
-    note = "Each trial's best dev epoch. A cross is a trial that was stopped early; a ring marks the winner."
+    note = "Each trial's best dev epoch. A cross is a trial that was stopped early; a ring marks a winner."
     if len(slices) > SLICES:
         note += f" The first {SLICES} panels are drawn; trials.parquet has every trial."
     yield Gallery("One setting at a time", note, slices[:SLICES])
 
 
-def _winners(view: View) -> TableBlock:
+def _winners(view: View, each_search: bool) -> TableBlock:
+    """A row for each variant's best winner, or for the winner of each of its searches."""
     keys = unique(key for search in view.searches for key in search.space)
+    by_arm = dict(iter(view.trials.groupby(["group", "variant"])))
     bodies: dict[str, list[list[Cell]]] = {}
     data = []
     for search in view.searches:
-        trials = view.trials[
-            (view.trials["group"] == search.group) & (view.trials["variant"] == search.variant)
-        ]
-        value = float(next(iter(trials.loc[trials["number"] == search.winner, "value"]), nan))
-        ended = [f"{n} {state}" for state, n in trials["state"].value_counts().items() if state != "complete"]
-        row = [
-            view.name_cell(search.variant),
-            Cell(f"{len(trials)} of {search.budget}", ", ".join(ended)),
-            Cell(view.metric[search.group].scale(value)),
-        ]
-        row += [
-            Cell(setting(search.best[key]) if key in search.best else MISSING, tone="code") for key in keys
-        ]
-        bodies.setdefault(search.group, []).append(row)
-        data.append(
-            {
-                "group": search.group,
-                "variant": search.variant,
-                "trials": len(trials),
-                "value": value,
-                **search.best,
-            }
-        )
+        trials = by_arm.get((search.group, search.variant), view.trials[:0])
+        shown = [(search.winner, search.best, trials, search.budget)]
+        if each_search:
+            shown = [
+                (each.winner, each.best, trials[trials["search"] == repeat], each.budget)
+                for repeat, each in enumerate(search.repeats)
+            ]
+        for winner, best, own, budget in shown:
+            value = float(next(iter(own.loc[own["number"] == winner, "value"]), nan))
+            ended = [
+                f"{n} {state}" for state, n in own["state"].value_counts().items() if state != "complete"
+            ]
+            row = [
+                view.name_cell(search.variant),
+                Cell(f"{len(own)} of {budget}", ", ".join(ended)),
+                Cell(view.metric[search.group].scale(value)),
+                *(Cell(setting(best[key]) if key in best else MISSING, tone="code") for key in keys),
+            ]
+            bodies.setdefault(search.group, []).append(row)
+            data.append(
+                {"group": search.group, "variant": search.variant, "trials": len(own), "value": value, **best}
+            )
     columns = [Column("Variant", "name"), Column("Trials"), Column(f"Dev {view.label(view.groups)}")]
     columns += [Column(key.rpartition(".")[2], over=key.rpartition(".")[0]) for key in keys]
-    note = (
-        "A winner's dev score is the best of many, so it is optimistic. The gain table comes from fresh "
-        "seeds; its intervals hold for these settings and leave out the search's own luck."
+    name, title, note = "winners", "Winning settings", _winners_note(view)
+    if each_search:
+        name, title = "searches", "The winner of each search"
+        note = (
+            "Each search had its own training seed. Where their winners differ much, more trials would help."
+        )
+    return TableBlock(
+        name, title, columns, list(bodies.items()), note, pd.DataFrame(data), folded=each_search
     )
+
+
+def _winners_note(view: View) -> str:
+    note = "A winner's dev score is the best of many, so it is optimistic. The gain table comes from fresh seeds."
+    if _has_repeats(view):
+        note += (
+            " These are the settings of best.yaml: of each variant's winners, the one with the best dev mean."
+        )
     if any(search.shared for search in view.searches) and len(view.variants) > 1:
         note += " Only the baseline was tuned and the variants took its settings, which favours the baseline."
-    return TableBlock("winners", "Winning settings", columns, list(bodies.items()), note, pd.DataFrame(data))
+    return note
+
+
+def _has_repeats(view: View) -> bool:
+    return any(len(search.repeats) > 1 for search in view.searches)
 
 
 def edge(value: Any, dimension: Dimension) -> str:
@@ -115,7 +136,11 @@ def edge(value: Any, dimension: Dimension) -> str:
     places = {"choice": len(dimension.values), "int": high - low + 1}.get(dimension.kind, 3)
     if low == high or places < 3:
         return ""
-    share = log(value / low) / log(high / low) if dimension.kind == "log" else (value - low) / (high - low)
+    share = (
+        (value - low) / (high - low)
+        if dimension.kind == "choice"
+        else Interval(dimension.kind, low, high).place(value)
+    )
     reach = 0 if dimension.kind == "choice" else EDGE
     return "lower" if share <= reach else "upper" if share >= 1 - reach else ""
 
@@ -192,12 +217,17 @@ def _draw_slice(
     ):
         if (chosen := (trials["state"] == state).to_numpy()).any():
             axes.scatter(places[chosen], values[chosen], c=colours[chosen], **style)
-    won = (trials["number"] == trials["variant"].map({s.variant: s.winner for s in searches})).to_numpy()
+    winners = {(s.variant, s.winner) for s in searches}
+    winners |= {(s.variant, each.winner) for s in searches for each in s.repeats}
+    won = np.array([trial in winners for trial in zip(trials["variant"], trials["number"], strict=True)])
     axes.scatter(places[won], values[won], s=100, facecolors="none", edgecolors=colours[won], lw=1.2)
     axes.margins(y=0.1)
     if dimension.kind == "choice":
         canvas.categories(axes, names)
-    elif dimension.kind == "log" and places.min() > 0:
+    elif dimension.kind == "near_one" and 0 < places.min() <= places.max() < 1:
+        axes.set_xscale("logit")
+        axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
+    elif dimension.kind in ("log", "log_int") and places.min() > 0:
         canvas.logarithmic(axes, "x")
     elif dimension.kind == "int":
         canvas.whole_numbers(axes.xaxis)

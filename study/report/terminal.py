@@ -1,13 +1,16 @@
 """The gain table on a terminal."""
 
+from collections.abc import Mapping
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from study.report.findings import sameness
-from study.report.gain_tables import comparison
-from study.report.view import View
+from study.report.at_baseline import borrowed
+from study.report.caveats import caveats
+from study.report.gain_tables import comparison, seeds_cell
+from study.report.view import Gain, View
 from study.report.wording import one_line
 from study.store.tables import Tables
 
@@ -17,32 +20,50 @@ STYLES = {"better": "bold green", "worse": "bold red", "equivalent": "cyan", "qu
 def print_gains(tables: Tables, console: Console) -> None:
     """Each group's gains on its own metric, then what a reader must know about them."""
     view = View([tables])
-
-    def text(words: str, style: str = "") -> Text:
-        plain = one_line(words).replace("−", "-")  # a hyphen, so that other programs read the numbers
-        return Text(plain.encode(console.encoding, "replace").decode(console.encoding), style=style)
-
+    shared_remarks: dict[str, None] = {}  # those that many groups would repeat come once, at the end
     for group in view.groups:
         metric = view.metric[group]
-        heading = f"{view.split} {metric.label}, {'lower' if metric.sign < 0 else 'higher'} is better"
-        table = Table(
-            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0)
-        )
-        table.add_column("variant", overflow="fold")
-        for title in ("mean ± sd", "δ %", "95% interval", "Holm p", "verdict"):
-            table.add_column(text(title), justify="left" if title == "verdict" else "right", no_wrap=True)
-        remarks = []
-        for name in [*view.variants, *view.references]:
-            cells = comparison(view, view.gain(group, name))
-            if cells[0].detail:
-                remarks.append(f"* {name}: {cells[0].detail}")
-            styled = [text(cell.text, STYLES.get(cell.tone.rpartition(" ")[2], "")) for cell in cells]
-            table.add_row(text(f"{name} *" if cells[0].detail else name), *styled)
-        remarks += sameness(view, group)
-        console.print(text(f"{group}: {heading}" if group else heading, "bold"))
-        console.print(table)
-        for line in remarks:
-            console.print(text(line, "yellow"))
+        heading = f"{view.split} {metric.label}"
+        if metric.has_direction:
+            heading += f", {'lower' if metric.sign < 0 else 'higher'} is better"
+        gains = {name: view.gain(group, name) for name in [*view.variants, *view.references]}
+        _print_table(view, f"{group}: {heading}" if group else heading, gains, console)
+        if others := {gain.variant: other for gain in view.compared(group) if (other := borrowed(gain))}:
+            _print_table(view, "At the baseline's tuned settings", others, console)
+        for remark in caveats(view, group):
+            if remark.detail == "Scope":
+                shared_remarks[remark.text] = None
+            else:
+                console.print(_text(console, remark.text, "yellow"))
         console.print()
-    for warning in view.warnings():
-        console.print(text(warning, "yellow"))
+    for warning in [*shared_remarks, *view.warnings()]:
+        console.print(_text(console, warning, "yellow"))
+
+
+def _print_table(view: View, heading: str, gains: Mapping[str, Gain | None], console: Console) -> None:
+    table = Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0)
+    )
+    table.add_column("variant", overflow="fold")
+    counted = ["seeds"] if view.adds_seeds else []
+    for title in (*counted, "mean ± sd", "δ %", "95% interval", "Holm p", "verdict"):
+        table.add_column(
+            _text(console, title), justify="left" if title == "verdict" else "right", no_wrap=True
+        )
+    remarks = []
+    for name, gain in gains.items():
+        cells = comparison(view, gain)
+        if shortfall := cells[0].detail:
+            remarks.append(f"* {name}: {shortfall}")
+        cells = [*(seeds_cell(gain) for _ in counted), *cells]
+        styled = [_text(console, cell.text, STYLES.get(cell.tone.rpartition(" ")[2], "")) for cell in cells]
+        table.add_row(_text(console, f"{name} *" if shortfall else name), *styled)
+    console.print(_text(console, heading, "bold"))
+    console.print(table)
+    for line in remarks:
+        console.print(_text(console, line, "yellow"))
+
+
+def _text(console: Console, words: str, style: str = "") -> Text:
+    plain = one_line(words).replace("−", "-")  # a hyphen, so that other programs read the numbers
+    return Text(plain.encode(console.encoding, "replace").decode(console.encoding), style=style)

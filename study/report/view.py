@@ -13,6 +13,7 @@ import pandas as pd
 from study.report import wording
 from study.report.blocks import Cell, Look
 from study.report.wording import Scale
+from study.stats import Caveat
 from study.store.tables import COLUMNS, Tables
 
 T = TypeVar("T")
@@ -34,8 +35,17 @@ def unique(items: Iterable[T]) -> list[T]:
 class MetricStyle:
     name: str
     label: str
-    sign: int  # 1 where higher is better, else -1
+    sign: int  # -1 where lower is better, else 1
     scale: Scale
+    has_direction: bool = True
+
+
+def _with_later_columns(row: dict[Any, Any]) -> dict[str, Any]:
+    """Tables of version 0.1 lack these."""
+    untested = row["verdict"] == "no evidence" and pd.isna(row["p"])
+    caveat = Caveat.FEW_SEEDS if untested else Caveat.NONE
+    later = {"planned": 0, "searches": 0, "search_variance": nan, "caveat": caveat}
+    return row | {key: default for key, default in later.items() if pd.isna(row.get(key))}
 
 
 class View:
@@ -55,10 +65,8 @@ class View:
         self.runs = self._merged("runs", "group variant seed")
         self.done = self.runs[self.runs["status"] == "done"]
         self.gains = self._merged("gains", "group variant metric")
-        gains = [
-            Gain(**{key: nan if value is None else value for key, value in row.items()})
-            for row in self.gains.to_dict("records")
-        ]
+        rows = [_with_later_columns(row) for row in self.gains.to_dict("records")]
+        gains = [Gain(**{key: nan if value is None else value for key, value in row.items()}) for row in rows]
         self._gains = {(gain.group, gain.variant, gain.metric): gain for gain in gains}
         self.references = unique(gain.variant for gain in gains if gain.variant not in self.overrides)
         self.metrics: dict[str, MetricStyle] = {}
@@ -66,7 +74,7 @@ class View:
             own = [gain for gain in gains if gain.metric == name]
             scale = Scale.of([gain.mean for gain in own], [gain.sd for gain in own])
             self.metrics[name] = MetricStyle(
-                name, wording.metric_name(name), 1 if mode == "max" else -1, scale
+                name, wording.metric_name(name), -1 if mode == "min" else 1, scale, mode is not None
             )
         # Groups can differ in the metric that they are judged by. Its rows come first in the gains table.
         leading = {gain.group: gain.metric for gain in reversed(gains)}
@@ -149,6 +157,15 @@ class View:
                     totals = totals.add(rows.groupby("example")["value"].agg(["sum", "count"]), fill_value=0)
         return totals["sum"] / totals["count"]
 
+    def compared(self, group: str) -> list[Gain]:
+        """The variants' gains that have a score or, for having diverged throughout, a test."""
+        gains = (self.gain(group, name) for name in self.variants[1:])
+        return [gain for gain in gains if gain and (isfinite(gain.mean) or isfinite(gain.p))]
+
+    @property
+    def adds_seeds(self) -> bool:
+        return any(len(manifest.looks) > 1 for manifest in self.manifests)
+
     def home(self, variant: str) -> Tables:
         """The study whose Holm correction and margin gave this variant its verdict."""
         return next(study for study in self.studies if variant in study.manifest.variants)
@@ -171,7 +188,7 @@ class View:
         if gain.verdict == "reference":
             return ""
         lost = [f"{getattr(gain, why):.0f} {why}" for why in ("failed", "diverged") if getattr(gain, why) > 0]
-        planned = len(self.home(gain.variant).manifest.seeds)
+        planned = int(gain.planned or len(self.home(gain.variant).manifest.seeds))
         if gain.seeds >= planned:
             return ""
         if (unscored := self._done_counts[gain.group, gain.variant] - gain.seeds) > 0:

@@ -84,6 +84,11 @@ def metric_name(metric: str) -> str:
     return METRICS.get(metric, metric)
 
 
+def quoted(name: str) -> str:
+    """In quotes where it could be read as part of the sentence, as "no memory" would."""
+    return f"“{name}”" if " " in name else name
+
+
 def count(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 

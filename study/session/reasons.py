@@ -16,13 +16,8 @@ def keys_of(plan: Plan) -> dict[str, dict[str, str]]:
 
 def untrained(planner: Planner, arm: Arm) -> int:
     """Its runs and trials."""
-    finals = (
-        sum(run.id not in planner.records for run in planner.finals[arm])
-        if arm in planner.finals
-        else len(planner.plan.spec.seeds)
-    )
-    search = planner.searches.get(arm)
-    return finals + (search.missing if search and search.arm is arm else 0)
+    trials = sum(search.planned - search.settled for search in planner.own_searches(arm))
+    return trials + planner.finals.expected(arm) - planner.finals.settled(arm, planner.records)
 
 
 def reasons_by_arm(planner: Planner, cache: Cache) -> dict[Arm, list[str]]:

@@ -83,8 +83,11 @@ class Session:
 
     @property
     def records(self) -> list[Record]:
-        trials = (trial.record for search in self.planner.distinct_searches for trial in search.trials)
-        return [*self.planner.records.values(), *trials]
+        trials = (trial for search in self.planner.searches for trial in search.trials)
+        return [
+            *self.planner.records.values(),
+            *(each for trial in trials for each in trial.records.values()),
+        ]
 
     def open(self, writer: Writer) -> None:
         self.storage.check_writable()
@@ -147,7 +150,7 @@ class Session:
         tables = write_tables(self.folder, outline, self.store)
         self._write_specs()
         if self.planner.is_over:
-            searches = {search.key for search in self.planner.distinct_searches}
+            searches = {search.key for search in self.planner.searches}
             failed = {
                 record.run for record in self.records if record.status == "failed"
             }  # they keep checkpoints
@@ -203,7 +206,7 @@ class Session:
             self._claimed = len(self.planner.wanted)
             request = self.claim.requests.setdefault(self.request, Request())
             request.runs |= self.planner.wanted.keys()
-            request.searches |= {search.key for search in self.planner.distinct_searches}
+            request.searches |= {search.key for search in self.planner.searches}
             request.unfinished_since = request.unfinished_since or time.time()
             self.writer.submit(write_claim, self.store, self.name, self.claim.model_copy(deep=True))
 

@@ -1,10 +1,11 @@
 """The keys of a spec, other than the settings that belong to its trainable."""
 
 import re
+from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from study.errors import SettingError
 from study.protocol import Mode
@@ -12,8 +13,6 @@ from study.spec.direction import KNOWN, usual_mode
 from study.spec.dotted import flatten
 from study.spec.search import Search
 from study.spec.section import MAX_RUNS, Count, Section
-
-SEARCH_SEED = 1_000_003  # search trials train on this seed, so final runs may not
 
 
 class Metric(Section):
@@ -102,7 +101,9 @@ class Spec(Section):
     )
     across: dict[str, dict[str, Any]] = Field({}, description="Column groups, each with its own baseline.")
     seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field(
-        [0, 1, 2], min_length=1, description="A count (seeds 0 to N-1) or a list."
+        [0, 1, 2],
+        min_length=1,
+        description="A count (seeds 0 to N-1), a list, or `{min: 3, max: 30}` to add seeds while a verdict is open.",
     )
     metric: Metric | None = Field(
         None, description="Picks the best epoch and trial, on dev. A name, or a mapping."
@@ -153,13 +154,38 @@ class Spec(Section):
             raise ValueError(f"{name!r} cannot name a study's folder; use letters, digits, spaces, - and _")
         return name
 
+    _least_seeds: int | None = PrivateAttr(None)
+
+    @property
+    def first_seeds(self) -> int:
+        """How many of `seeds` every variant gets. The others are for open verdicts."""
+        return self._least_seeds or len(self.seeds)
+
+    @property
+    def written_seeds(self) -> list[int] | dict[str, int]:
+        return {"min": self._least_seeds, "max": len(self.seeds)} if self._least_seeds else self.seeds
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _range_of_seeds(cls, keys: Any, validate: Callable[[Any], Self]) -> Self:
+        if not (isinstance(keys, dict) and isinstance(ends := keys.get("seeds"), dict)):
+            return validate(keys)
+        least, most = ends.get("min"), ends.get("max")
+        if ends.keys() != {"min", "max"} or not (type(least) is type(most) is int and 2 <= least <= most):
+            raise SettingError("seeds", f"write {{min: 3, max: 30}}, with 2 ≤ min ≤ max; got {ends!r}")
+        spec = validate(keys | {"seeds": most})
+        spec._least_seeds = least
+        return spec
+
     @field_validator("seeds", mode="before")
     @classmethod
     def _count_or_list(cls, seeds: Any) -> Any:
         if type(seeds) is int and 1 <= seeds <= MAX_RUNS:
             return list(range(seeds))
         if not isinstance(seeds, list):
-            raise ValueError(f"must be a count from 1 to {MAX_RUNS:,}, or a list of seeds; got {seeds!r}")
+            raise ValueError(
+                f"must be a count from 1 to {MAX_RUNS:,}, a list of seeds, or {{min, max}}; got {seeds!r}"
+            )
         return seeds
 
     @field_validator("seeds")
@@ -167,8 +193,6 @@ class Spec(Section):
     def _distinct(cls, seeds: list[int]) -> list[int]:
         if len(set(seeds)) < len(seeds):
             raise ValueError("lists a seed twice")
-        if SEARCH_SEED in seeds:
-            raise ValueError(f"{SEARCH_SEED} is kept for search trials; choose another")
         return seeds
 
     @field_validator("inputs", mode="before")

@@ -36,7 +36,9 @@ class _Test:
     row: dict[str, Any]
     comparison: Comparison = field(default_factory=Comparison)
     stability: Stability = field(default_factory=lambda: Stability(0, 0))
-    lead: int = 0  # 1 if the evidence is for the variant, and -1 if it is for the baseline
+    lead: int = (
+        0  # 1 if the evidence is for the variant, -1 if for the baseline, 0 if the direction is unknown
+    )
 
 
 def delta(diff: float, variant: float) -> float:
@@ -46,21 +48,22 @@ def delta(diff: float, variant: float) -> float:
 
 def gain_rows(
     variants: Sequence[VariantScores],
-    mode: Mode,
+    mode: Mode | None,
     margin: float | None = None,
     searches: Searches | None = None,
     looks: Looks = ONE_LOOK,
 ) -> list[dict[str, Any]]:
     """A row of the gains table per variant. The first variant is the baseline; what is unknown is NaN.
 
-    `searches` is for a tuned comparison, and `looks` for seeds that were added while a verdict was open.
+    Without a `mode`, a verdict is "higher" or "lower". `searches` is for a tuned comparison,
+    and `looks` for seeds that were added while a verdict was open.
     """
     return [test.row for test in _tests(variants, mode, margin, searches, looks)]
 
 
 def open_verdicts(
     variants: Sequence[VariantScores],
-    mode: Mode,
+    mode: Mode | None,
     margin: float | None,
     searches: Searches | None,
     looks: Looks,
@@ -73,7 +76,7 @@ def open_verdicts(
 
 def _tests(
     variants: Sequence[VariantScores],
-    mode: Mode,
+    mode: Mode | None,
     margin: float | None,
     searches: Searches | None,
     looks: Looks,
@@ -114,14 +117,16 @@ def _summary(variant: VariantScores, searches: Searches | None) -> dict[str, Any
 
 
 def _test(
-    variant: VariantScores, baseline: _Test, mode: Mode, searches: Searches | None, looks: Looks
+    variant: VariantScores, baseline: _Test, mode: Mode | None, searches: Searches | None, looks: Looks
 ) -> _Test:
     row, comparison = _summary(variant, searches), compare(variant, baseline.variant, searches)
     diff, score = comparison.diff, comparison.score
     if not comparison.pairs:
         diff, score = row["mean"] - baseline.row["mean"], row["mean"]
     row.update(pairs=comparison.pairs, diff=diff, delta=delta(diff, score), caveat=comparison.caveat.value)
-    test = _Test(variant, row, comparison, lead=1 if (diff > 0) == (mode == "max") else -1)
+    test = _Test(
+        variant, row, comparison, lead=0 if mode is None else 1 if (diff > 0) == (mode == "max") else -1
+    )
     seeds = (baseline.variant if variant.reference else variant).seeds_given
 
     if found := comparison.estimate:
@@ -154,6 +159,8 @@ def _verdict(test: _Test, p_holm: float, margin: float | None) -> str:
         return "equivalent"
     if p_holm >= ALPHA:
         return "no evidence"
+    if not test.lead:
+        return "higher" if test.row["diff"] > 0 else "lower"
     return "better" if test.lead > 0 else "worse"
 
 

@@ -10,11 +10,21 @@ from study.protocol import Mode, Settings
 class Dimension(BaseModel):
     """One searched setting, as a report draws it."""
 
-    kind: Literal["int", "float", "log", "choice"]
+    kind: Literal["int", "float", "log", "log_int", "near_one", "choice"]
     values: list[Any]  # the two ends of a range, or the choices
 
 
+class RepeatSummary(BaseModel):
+    """One of a variant's independent searches."""
+
+    budget: int
+    winner: int | None  # a trial's number
+    best: Settings
+
+
 class SearchSummary(BaseModel):
+    """All of a variant's searches. `winner` is the best of their winners."""
+
     group: str
     variant: str
     budget: int
@@ -23,6 +33,7 @@ class SearchSummary(BaseModel):
     best: Settings
     space: dict[str, Dimension]  # a range that depends on another setting is the one that held for the winner
     importance: dict[str, float]
+    repeats: list[RepeatSummary] = []
 
 
 class Manifest(BaseModel):
@@ -37,7 +48,8 @@ class Manifest(BaseModel):
     groups: list[str]
     variants: dict[str, Settings]  # each one's overrides; the first is the baseline
     sweep: dict[str, list[Any]] = {}
-    seeds: list[int]
+    seeds: list[int]  # all that a variant may get
+    looks: list[int] = []  # the numbers of seeds after which verdicts were tested, where seeds were added
     planned: int  # final runs; `runs` has fewer rows while the study is unfinished
     finished: bool
     searches: list[SearchSummary] = []

@@ -95,6 +95,15 @@ class JournalEntry(Stored):
     point: Settings
     asked: float
     finished: float
+    elapsed: float = 0  # the seconds that its study had then searched for
+
+    @property
+    def run(self) -> str:
+        return self.record.partition("-")[0]
+
+
+def worst_status(records: list[Record]) -> Status:
+    return min((record.status for record in records), key=["failed", "diverged", "pruned", "done"].index)
 
 
 def curve_of(epochs: list[Epoch], metric: str) -> Curve:

@@ -19,13 +19,14 @@ FORMAT = 1
 # The columns that a table always has, even when it is empty. docs/storage.md explains them.
 COLUMNS = {
     # + dev_<metric>, test_<metric>, and every setting by its dotted name
-    "runs": "run_id group variant seed status best_epoch seconds error parameters device workers",
-    # + the searched settings by dotted name
-    "trials": "group variant number state value epochs seconds error",
+    "runs": "run_id group variant seed status best_epoch seconds error parameters device workers search",
+    # + dev_<metric>, and the searched settings by dotted name
+    "trials": "group variant number state value epochs seconds error search",
     # + train_<metric> (train_loss among them) and dev_<metric>; epochs count from 1
     "epochs": "run_id epoch",
     # `example` is a position in the compared split
     "examples": "run_id example metric value",
+    # + AT_BASELINE before some of these, with `search.at_baseline`
     "gains": "group variant metric mean sd seeds diff delta delta_low delta_high p p_holm verdict "
     "diff_low diff_high pairs failed diverged seed_variance example_variance detectable detectable_floor "
     "planned searches search_variance caveat",
@@ -33,6 +34,7 @@ COLUMNS = {
     # `case` is JSON: one question traced through one run's model
     "cases": "run_id group variant case",
 }
+AT_BASELINE = "at_baseline_"
 
 
 class DamagedTable(StudyError):

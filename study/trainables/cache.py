@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from study.store.records import JournalEntry, Record
 from study.store.runs import RunStore
 from study.store.writer import Writer
 from study.trainables.runs import Run
 from study.trainables.validity import Change, Validity
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 class Cache:
@@ -30,6 +34,10 @@ class Cache:
                 found[run.id] = record
         return found
 
+    def stopped(self, run: Run) -> list[Record]:
+        stored = self.store.results([run.id]).get(run.id, [])
+        return [record for record in stored if record.status == "pruned" and not self._objections(run, record)]
+
     def journal(self, search: str, known: Collection[str] = ()) -> list[JournalEntry]:
         return self.store.journal(search, known)
 
@@ -48,6 +56,13 @@ class Cache:
     def add_to_journal(self, search: str, entry: JournalEntry) -> None:
         if self.writer:
             self.writer.submit(self.store.add_to_journal, search, entry)
+
+    def examples(self, records: Sequence[Record], split: str) -> dict[str, dict[str, "np.ndarray"]]:
+        from study.analysis.examples import read_examples  # only a study that adds seeds needs it so early
+
+        if self.writer:
+            self.writer.flush()
+        return read_examples(self.store, records, split)
 
     def use(self, record: Record) -> None:
         """A result that has just been trained."""

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from study.spec.schema import SEARCH_SEED
+from study.planner.budget import SEARCH_SEED
 from tests.support import JOB, SPEC, inline, trace, write
 
 pytestmark = pytest.mark.usefixtures("project")

@@ -4,7 +4,7 @@ from scipy import optimize, stats
 
 from study.planner import gaussian_process, joint
 from study.planner.gaussian_process import Inputs, Kernel, Posterior, misfit, squared_gaps
-from study.planner.joint import JointSampler, Observation, Region
+from study.planner.joint import JointModel, Observation, Region
 
 ORDERED = np.array([True, True, False])
 
@@ -41,7 +41,7 @@ def search(peaks, trials, seed):
     """Each variant's distance from its peak, after its trials."""
     rng, peaks = np.random.default_rng(seed), np.array(peaks)
     region = Region(np.full(4, 0.5), np.ones(4, bool), np.zeros(4))
-    sampler, seen = JointSampler([region for _ in peaks], np.ones(4, bool)), []
+    sampler, seen = JointModel([region for _ in peaks], np.ones(4, bool)), []
     for _ in range(trials):
         for variant, peak in enumerate(peaks):
             places = sampler.candidates(variant, seen, rng)[0]
@@ -62,7 +62,7 @@ def test_candidates_keep_to_the_variants_levels_and_fixed_settings():
     region = Region(np.array([0.2, 0.5, 0.5]), np.array([False, True, True]), np.array([0, 0, 3]))
     seen = [Observation(*each) for each in zip(inputs.variants, inputs.places, scores, strict=True)]
     for known in ([], seen):
-        places = JointSampler([region, region], ORDERED).candidates(0, known, np.random.default_rng(0))
+        places = JointModel([region, region], ORDERED).candidates(0, known, np.random.default_rng(0))
         assert set(places[:, 0]) == {0.2} and set(places[:, 2] * 6) == {1, 3, 5}
         assert places.min() >= 0 and places.max() <= 1
 
@@ -73,6 +73,6 @@ def test_thousands_of_trials_are_modelled_by_a_bounded_few(monkeypatch):
     modelled = []
     monkeypatch.setattr(joint, "Posterior", lambda *given: modelled.append(given[1]) or Posterior(*given))
     region = Region(np.full(3, 0.5), np.ones(3, bool), np.zeros(3))
-    JointSampler([region, region], ORDERED).candidates(0, seen, np.random.default_rng(0))
+    JointModel([region, region], ORDERED).candidates(0, seen, np.random.default_rng(0))
     assert len(modelled[0].places) == joint.MOST_MODELLED
     assert inputs.places[scores.argmax()].tolist() in modelled[0].places.tolist()

@@ -1,0 +1,66 @@
+"""What a reader must know about a group's verdicts, for the page and the terminal alike."""
+
+from collections.abc import Iterator, Sequence
+from math import isnan
+
+from study.report.blocks import Cell
+from study.report.view import Gain, View
+from study.report.wording import listing, quoted
+from study.stats import Caveat
+
+DECIDED = ("better", "worse", "higher", "lower", "equivalent")
+# By caveat: a heading, and a sentence about {names}.
+EXPLANATIONS = {
+    Caveat.SAME_SCORES: (
+        "Not tested",
+        "Every seed scored the same for {names} and for the baseline, so there is one observation and no test. "
+        "Check that the code uses its seed.",
+    ),
+    Caveat.ONE_SEARCH: (
+        "Not tested",
+        "For {names}, there are too few searches to tell an effect from the luck of a search.",
+    ),
+    Caveat.FEW_SEEDS: (
+        "Not tested",
+        "A verdict on {names} needs at least two seeds that the baseline finished too.",
+    ),
+    Caveat.UNORDERED: (
+        "Example order",
+        "For {names}, the scores of single examples do not line up from seed to seed, as when the examples are "
+        "shuffled. The test allows for the worst, and finds less. Keep the order fixed, or give each value an id.",
+    ),
+    Caveat.DIVERGED: (
+        "Diverged",
+        "{names} diverged where the baseline did not. That counts against a variant, whatever its other seeds scored.",
+    ),
+    Caveat.BASELINE_DIVERGED: (
+        "Diverged",
+        "The baseline diverged where {names} did not. That counts against it, whatever its other seeds scored.",
+    ),
+}
+
+
+def caveats(view: View, group: str) -> Iterator[Cell]:
+    gains = view.compared(group)
+    if same := [gain for gain in gains if identical(gain)]:
+        text = f"{names(same)} scored exactly as the baseline did. Check that the change takes effect."
+        yield Cell(text, "Identical")
+    for caveat, (heading, sentence) in EXPLANATIONS.items():
+        if found := [gain for gain in gains if gain.caveat == caveat]:
+            yield Cell(sentence.format(names=names(found)), heading)
+    if text := scope(view, gains):
+        yield Cell(text, "Scope")
+
+
+def scope(view: View, gains: Sequence[Gain]) -> str:
+    if not any(gain.verdict in DECIDED and gain.pairs > 1 and isnan(gain.example_variance) for gain in gains):
+        return ""
+    return f"A verdict on one number a run holds for this {view.split} set only."
+
+
+def identical(gain: Gain) -> bool:
+    return bool(gain.diff == 0 and gain.diff_low == 0 and gain.diff_high == 0)
+
+
+def names(gains: Sequence[Gain]) -> str:
+    return listing([quoted(gain.variant) for gain in gains])
