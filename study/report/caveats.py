@@ -27,7 +27,7 @@ EXPLANATIONS = {
     Caveat.UNORDERED: (
         "Example order",
         "For {names}, the scores of single examples do not line up from seed to seed, as when the examples are "
-        "shuffled. The test allows for the worst, and finds less. Keep the order fixed, or give each value an id.",
+        "shuffled. The test allows for the worst, and finds less. Keep the order fixed, or report the examples' `ids`.",
     ),
     Caveat.DIVERGED: (
         "Diverged",

@@ -47,6 +47,11 @@ def _group(view: View, group: str) -> Iterator[Cell]:
             sizes = listing([_effect(view, gain) for gain in found], 4)
             inflected = f"{verb}s" if len(found) == 1 else verb
             yield Cell(f"{sizes} {inflected} the baseline.", lead, verdict)
+    for verdict in ("higher", "lower"):
+        if found := [gain for gain in gains if gain.verdict == verdict]:
+            sizes = listing([_effect(view, gain) for gain in found], 4)
+            advice = f"Give `modes: {{{metric.name}: max}}` or `min` to say which way is better."
+            yield Cell(f"{sizes} scored {verdict} than the baseline. {advice}", verdict.capitalize())
     if equal := [gain for gain in gains if gain.verdict == "equivalent"]:
         margin = max(view.home(gain.variant).manifest.margin or 0 for gain in equal)
         text = f"The 95% interval of {names(equal)} is within ±{margin:g} {metric.label} of the baseline."
@@ -78,7 +83,7 @@ def _baseline(view: View, gain: Gain) -> str:
         f"over {count(int(gain.seeds), 'seed')}"
     )
     text += f", spread over the winners of {gain.searches:.0f} searches." if gain.searches > 1 else "."
-    if references := view.scored(gain.group, view.references):
+    if metric.has_direction and (references := view.scored(gain.group, view.references)):
         best = max(references, key=lambda reference: metric.sign * reference.mean)
         ahead = metric.sign * best.diff < 0
         if best.p < ALPHA:

@@ -145,7 +145,9 @@ def _direction(metrics: Iterable[MetricStyle]) -> str:
     unknown = unique(metric.label for metric in metrics if not metric.has_direction)
     sentences = [f"Lower is better for {wording.listing(lower)}."] if lower else []
     if unknown:
-        sentences.append(f"The spec's `modes` do not say which way is better for {wording.listing(unknown)}.")
+        sentences.append(
+            f"Which way is better for {wording.listing(unknown)} is unknown: give it under `modes`."
+        )
     return " ".join(sentences)
 
 
