@@ -149,6 +149,7 @@ def test_mappings_can_be_choices():
         trainable: job.py:fit
         metric: score
         params: {opt: {name: sgd, lr: 2, decay: 0}, weights: {0: 1}}
+        seeds: 2
         variants: {plain: {}, decayed: {params.opt.decay: 1}}
         search:
           space:

@@ -86,7 +86,7 @@ def made_up(
                         {"run_id": run_id, "epoch": epoch, "train_loss": loss, f"dev_{metric}": dev}
                     )
             for name in metrics:
-                arms[name].append(VariantScores(variant, scores[name]))
+                arms[name].append(VariantScores(variant, scores[name], planned=seeds))
             if zoo and scores[metric]:
                 rows["cases"].append({"run_id": run_id, **labels, "case": json.dumps(case(rng, text))})
             if trials:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from rich.console import Console
 
 from study.report import curves, print_gains
-from study.report.findings import findings, headline, seeds_needed
+from study.report.findings import findings, headline, repeats_needed
 from study.report.gain_tables import gain_tables
 from study.report.join import families
 from study.report.questions import case_blocks, question_blocks
@@ -72,7 +72,12 @@ def test_findings_say_what_would_settle_it(diff, floor, advice):
 
 def test_the_seeds_that_are_called_for_find_the_effect():
     rng = np.random.default_rng(0)
-    seeds = seeds_needed(Gain(diff=1, detectable_floor=np.nan, seed_variance=2 / 5, pairs=5), tests=1)
+    seeds = repeats_needed(
+        Gain(
+            diff=1, detectable_floor=np.nan, seed_variance=2 / 5, search_variance=np.nan, searches=0, pairs=5
+        ),
+        tests=1,
+    )
 
     def found():
         arms = [VariantScores(str(shift), dict(enumerate(rng.normal(shift, 1, seeds)))) for shift in (0, 1)]
@@ -82,7 +87,7 @@ def test_the_seeds_that_are_called_for_find_the_effect():
 
 
 def test_findings_name_what_was_not_tested():
-    assert "at least two seeds" in said(small({"base": 0, "up": 0.3}, seeds=1))["Untested"]
+    assert "at least two seeds" in said(small({"base": 0, "up": 0.3}, seeds=1))["Not tested"]
     gone = {("up", seed): "failed" for seed in range(5)}
     assert said(small({"base": 0, "up": 0.3}, lost=gone))["No score"] == "No run of up has finished."
     assert "nothing can be compared" in said(small({"up": 0, "other": 0}, lost=gone))["Baseline"]

@@ -139,7 +139,7 @@ def test_each_variant_searches_only_what_it_leaves_open_and_uses():
         ("search: {space: {params.lr: {log: [0, 1]}}}", "params.lr: a log range must start above 0"),
         ("search: {space: {params.lr: {int: [5, 1]}}}", "must go from low to high"),
         ("search: {space: {params.lr: {uniform: [0, 1]}}}", "is not a range"),
-        ("search: {sampler: grid, space: {params.lr: {float: [0, 1]}}}", "a grid needs lists or int ranges"),
+        ("search: {sampler: grid, space: {params.lr: {float: [0, 1]}}}", "a grid needs lists, ints or steps"),
         (
             "search: {space: {params.kind: [a, b], params.lr: {by: params.kind, cases: {a: [1]}}}}",
             "params.lr: has no range for params.kind = b",
