@@ -198,8 +198,8 @@ def _source(sources: Mapping[str, Layer], key: str) -> Layer:
 def _validate(keys: dict[str, Any], sources: Mapping[str, Layer]) -> Spec:
     try:
         return Spec.model_validate(keys)
-    except SettingError as error:
-        raise StudyError(f"{_source(sources, error.key).origin}: {error}") from None
+    except SettingError as refusal:
+        raise StudyError(f"{_source(sources, refusal.key).origin}: {refusal}") from None
     except ValidationError as errors:
         error = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
         place = [str(part) for part in error["loc"]]

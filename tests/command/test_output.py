@@ -171,7 +171,7 @@ def test_epochs_without_a_dev_score_keep_their_numbers(first):
 
 def test_json_lines_are_read_like_a_function_s_results():
     lines = [
-        {"lr": 0.1, "test_size": 0.2, "eval_steps": 5},
+        {"loss": "l1", "test_size": 0.2, "eval_steps": 5},
         {"train": {"loss": 4}},
         {"train": {"loss": 3}, "dev": {"loss": [1, 3], "note": "fine"}, "test": {"f1": [1, 0]}},
         {"train": {"loss": 2}, "dev": {"loss": 5}, "test": {"f1": [0, 0]}},

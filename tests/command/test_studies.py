@@ -2,8 +2,6 @@
 
 import re
 import shutil
-import subprocess
-import sys
 import venv
 from pathlib import Path
 
@@ -42,6 +40,13 @@ def test_a_recipe_finds_what_matters(name):
     assert full > 1.2 * ablated
     assert list(tables.epochs.epoch) == [1, 2, 3, 4, 5] * 2
     assert sorted(Path(name).rglob("*")) == before
+    with Path(name, "train.py").open("a") as script:
+        script.write("# a comment\n")
+    assert trained("seeds=1", spec=recipe) == 0
+    if name == "hydra":
+        config = Path("hydra/config.yaml")
+        config.write_text(config.read_text().replace("epochs: 5", "epochs: 1"))
+        assert list(inline("seeds=1", spec=recipe).tables.epochs.epoch) == [1, 1]
 
 
 def test_a_script_s_runs_are_cached_until_its_code_changes():
@@ -60,7 +65,7 @@ def test_a_search_stops_a_script_s_poor_trials():
     search = "search: {space: {params.gap: {float: [0, 9]}}, trials: 10, sampler: random}\nseeds: 1"
     spec("python train.py {gap} {seed}", search)
     tables = inline().tables
-    pruned = tables.trials[tables.trials.status == "pruned"]
+    pruned = tables.trials[tables.trials.state == "pruned"]
     finished = {float(line.split()[0]) for line in trace()}
     assert len(pruned) and len(finished) < 10
     assert tables.runs.dev_loss[0] == min(finished)

@@ -118,7 +118,7 @@ def test_each_variant_searches_only_what_it_leaves_open_and_uses():
         ("resources: {cpus: 2}", "resources.cpus: unknown key; did you mean cpu?"),
         ("resources: {gpu: 1.5}", "resources.gpu: must be a whole number"),
         ("resources: 3", "resources: should be a valid dictionary"),
-        ("model: mmn", "model.name: a `trainable:` takes only `params`"),
+        ("model: mmn", "model.name: a `trainable:` or `command:` takes only `params`"),
         ("sweep: {params.lr: [1, 2]}", "either variants or sweep"),
         (
             "across: {a: {params.width: 2}}",

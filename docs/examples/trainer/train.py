@@ -14,11 +14,11 @@ parser = HfArgumentParser(TrainingArguments)
 parser.add_argument("--layers", type=int, default=1)
 training, own = parser.parse_args_into_dataclasses()
 
-tokens = torch.randint(8, (3, 128, 5), generator=torch.Generator().manual_seed(0))
+tokens = torch.randint(8, (3, 256, 5), generator=torch.Generator().manual_seed(0))
 train, val, test = [[{"input_ids": row, "labels": int(0 in row)} for row in split] for split in tokens]
 
 set_seed(training.seed)
-sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2, "initializer_range": 0.2}
+sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
 model = BertForSequenceClassification(BertConfig(vocab_size=8, num_hidden_layers=own.layers, **sizes))
 
 

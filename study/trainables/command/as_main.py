@@ -105,6 +105,7 @@ def _shut_down(inherited_modules: set[str], exit_code: int) -> NoReturn:
             processes._exit_function()
         logging.shutdown()
         _flush_open_files()  # first, since the collector may close a file before its buffer
+        atexit._clear()  # its handlers hold on to the script's globals
         for name in sys.modules.keys() - inherited_modules:
             del sys.modules[name]
         gc.collect()

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from study.errors import StudyError
-from study.trainables.command.numbers import UnclearNumber, number_in
+from study.trainables.command.numbers import NUMBER, UnclearNumber, number_in
 from study.trainables.command.screen import PROGRESS_BAR
 
 Record = Mapping[str, Any]  # a row of a file, or a printed mapping
@@ -104,11 +104,12 @@ class Reader:
 
     def _has_a_known_score(self, values: Mapping[str, Any]) -> bool:
         """The main metric or a loss, or a test score that follows the dev scores."""
-        return any(
-            key.partition(".")[2] in (self.metric, "loss")
-            or (key.startswith("test.") and self.main in self.found)
-            for key in values
-        )
+        for key, value in values.items():
+            is_a_name = isinstance(value, str) and not NUMBER.fullmatch(value)  # as in {"loss": "l1"}
+            is_known = key.partition(".")[2] in (self.metric, "loss")
+            if not is_a_name and (is_known or (key.startswith("test.") and self.main in self.found)):
+                return True
+        return False
 
     def _number_result(self, result: Record) -> int | None:
         """Each result is an epoch, but dev scores alone complete the train scores just before them."""
