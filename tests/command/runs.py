@@ -16,11 +16,12 @@ from study.trainables.command.running import results
 from study.trainables.command.screen import Screen
 
 CALLER = """
-import pickle, random, sys
+import atexit, os, pickle, random, sys
 from study.errors import StudyError
 
 command, settings, context, before, after_each, answer = pickle.load(sys.stdin.buffer)
 random.seed(7)
+atexit.register(lambda: (sys.stdout.flush(), os._exit(0)))
 exec(before)
 found, error = [], ""
 try:
@@ -43,7 +44,7 @@ def fit(command, final=True, before="", after_each="", **keys):
     """`before` and `after_each` are code for the calling process."""
     trainable, settings, metric = command_of(command, **keys)
     with TemporaryDirectory(prefix="a run [1] ") as folder:
-        context = Context(Path(folder), Path(folder), metric=metric.name, mode=metric.mode, final=final)
+        context = Context(Path(folder), Path(folder), metric=metric.name, mode=metric.mode, final=final, report=None)
         answer = Path(folder, "answer")
         done = subprocess.run(
             [sys.executable, "-P", "-c", CALLER],
