@@ -38,7 +38,9 @@ def measure(scratch: Path, quick: bool) -> Iterator[Row]:
     for name, tables in (("DeBERTa", [deberta for _ in tasks]), ("NMT", list(tasks.values()))):
         searches = list(enumerate(runs for runs in tables for _ in range(1 if quick else SEARCHES)))
         for pruner, trials, slots in CASES:
-            spent, lost = np.transpose([search(scratch, runs, seed, pruner, trials, slots) for seed, runs in searches])
+            spent, lost = np.transpose(
+                [search(scratch, runs, seed, pruner, trials, slots) for seed, runs in searches]
+            )
             yield Row(
                 f"{name}: `{pruner}`, {trials} trials, {slots} at once",
                 f"{percent(spent)} of the epochs",

@@ -47,7 +47,9 @@ def studies(
 
 def measure(scratch: Path, quick: bool) -> Iterator[Row]:
     for effects in MIXES:
-        ours, fixed = (studies(scratch, effects, seeds, 5 if quick else STUDIES) for seeds in ({"min": 3, "max": 30}, 20))
+        ours, fixed = (
+            studies(scratch, effects, seeds, 5 if quick else STUDIES) for seeds in ({"min": 3, "max": 30}, 20)
+        )
         yield Row(
             f"Effects found among {', '.join(map(str, effects))}",
             percent(ours[0]),

@@ -107,7 +107,9 @@ def _record(run: Run, status: Any, seen: list[tuple[int, float]]) -> Record:
     best_epoch, best = max(seen, key=lambda pair: pair[1])
     epochs = [{"epoch": epoch, "dev_score": score} for epoch, score in seen]
     scores = {"dev": {"score": best}}
-    return Record(run=run.id, version=version, status=status, epochs=epochs, best_epoch=best_epoch, scores=scores)
+    return Record(
+        run=run.id, version=version, status=status, epochs=epochs, best_epoch=best_epoch, scores=scores
+    )
 
 
 def percent(outcomes: Sequence[float]) -> str:

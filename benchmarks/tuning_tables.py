@@ -20,7 +20,13 @@ from study.errors import StudyError
 from study.protocol import Settings
 
 HELD_OUT = ("fcnet-naval", "mlp-vehicle", "mlp-segment", "nas201-cifar10")
-TUNED_ON = ("material-so-en scratch", "ted-ru-en scratch", "robust19-en-ja scratch", "fr-en bloomz", "zh-en xglm")
+TUNED_ON = (
+    "material-so-en scratch",
+    "ted-ru-en scratch",
+    "robust19-en-ja scratch",
+    "fr-en bloomz",
+    "zh-en xglm",
+)
 Cell = tuple[int, ...]
 
 

@@ -15,7 +15,10 @@ from study.stats import VariantScores, gain_rows
 from study.trainables.runs import Run
 
 STUDIES = 50  # on each table
-TRIALS, SEEDS = (100, 44, 20, 10), (3, 4, 20)  # the largest first, so that the others find their trials stored
+TRIALS, SEEDS = (
+    (100, 44, 20, 10),
+    (3, 4, 20),
+)  # the largest first, so that the others find their trials stored
 DEFAULT = (44, 4)
 CAREFUL_REPEATS, CAREFUL_TRIALS, CAREFUL_POOL = 5, 30, 60
 NULL = ("twin", "mirror")
@@ -61,7 +64,13 @@ def careful(tables: dict[str, Table], pool_size: int) -> list[Outcome]:
     for _ in range(10 * pool_size):
         winners = {label: rng.sample(pool, CAREFUL_REPEATS) for label, pool in pools.items()}
         scores = [
-            VariantScores(label, {seed: np.array(tables[label].score(cell, str(rng.random()))) for seed, cell in enumerate(cells)})
+            VariantScores(
+                label,
+                {
+                    seed: np.array(tables[label].score(cell, str(rng.random())))
+                    for seed, cell in enumerate(cells)
+                },
+            )
             for label, cells in winners.items()
         ]
         outcomes.append(_outcome(tables, gain_rows(scores, "max"), winners))
@@ -71,13 +80,18 @@ def careful(tables: dict[str, Table], pool_size: int) -> list[Outcome]:
 def _outcome(tables: dict[str, Table], rows: list[dict[str, Any]], winners: dict[str, list[Cell]]) -> Outcome:
     return Outcome(
         {row["variant"]: row["verdict"] in ("better", "worse") for row in rows[1:]},
-        {label: float(np.mean([tables[label].regret(cell) for cell in cells])) for label, cells in winners.items()},
+        {
+            label: float(np.mean([tables[label].regret(cell) for cell in cells]))
+            for label, cells in winners.items()
+        },
     )
 
 
 def measure(scratch: Path, quick: bool) -> Iterator[Row]:
     ablations = [ablation(name) for name in (HELD_OUT[:1] if quick else HELD_OUT)]
-    studies = [[ours(scratch, tables, seed) for seed in range(2 if quick else STUDIES)] for tables in ablations]
+    studies = [
+        [ours(scratch, tables, seed) for seed in range(2 if quick else STUDIES)] for tables in ablations
+    ]
     theirs = [careful(tables, CAREFUL_REPEATS if quick else CAREFUL_POOL) for tables in ablations]
     yield from rows(studies, theirs)
 
@@ -91,11 +105,16 @@ def rows(studies: list[list[dict[tuple[int, int], Outcome]]], theirs: list[list[
                 for seeds in SEEDS
             ]
             notes = f"with {', '.join(map(str, SEEDS))} seeds"
-            yield Row(f"False verdicts on the {null}, {trials} trials", "; ".join(rates), target="≤ 8%", notes=notes)
+            yield Row(
+                f"False verdicts on the {null}, {trials} trials", "; ".join(rates), target="≤ 8%", notes=notes
+            )
 
     default = [[study[DEFAULT] for study in table] for table in studies]
     costs = f"{sum(DEFAULT)} trainings a variant, against {CAREFUL_REPEATS * (CAREFUL_TRIALS + 1)}"
-    by_table = "; ".join(f"{np.mean(_found(a)):.0%} against {np.mean(_found(b)):.0%}" for a, b in zip(default, theirs, strict=True))
+    by_table = "; ".join(
+        f"{np.mean(_found(a)):.0%} against {np.mean(_found(b)):.0%}"
+        for a, b in zip(default, theirs, strict=True)
+    )
     yield Row(
         "Real changes found",
         percent([found for table in default for found in _found(table)]),
@@ -110,10 +129,16 @@ def rows(studies: list[list[dict[tuple[int, int], Outcome]]], theirs: list[list[
 
 
 def _found(outcomes: list[Outcome]) -> list[float]:
-    return [float(np.mean([got for label, got in each.verdicts.items() if label not in NULL])) for each in outcomes]
+    return [
+        float(np.mean([got for label, got in each.verdicts.items() if label not in NULL]))
+        for each in outcomes
+    ]
 
 
 def _regrets(outcomes: list[Outcome], is_mirror: bool) -> np.ndarray:
     return np.array(
-        [np.mean([value for label, value in each.regrets.items() if (label == "mirror") == is_mirror]) for each in outcomes]
+        [
+            np.mean([value for label, value in each.regrets.items() if (label == "mirror") == is_mirror])
+            for each in outcomes
+        ]
     )

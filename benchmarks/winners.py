@@ -30,14 +30,20 @@ def regret(scratch: Path, scores: Table, seed: int, slots: int = 1, **options: A
 
 def measure(scratch: Path, quick: bool) -> Iterator[Row]:
     tables, seeds = [table(name) for name in HELD_OUT], range(2 if quick else SEARCHES)
-    theirs = [np.array([each.regret(optuna_tpe.winner(each, TPE_TRIALS, seed)) for seed in seeds]) for each in tables]
+    theirs = [
+        np.array([each.regret(optuna_tpe.winner(each, TPE_TRIALS, seed)) for seed in seeds])
+        for each in tables
+    ]
 
     def row(work: str, target: str = "", random_start: bool = False, **options: Any) -> Row:
         def started(scores: Table, seed: int) -> Table:
             anywhere = np.random.default_rng(seed).integers(scores.scores.shape[:-1])
             return replace(scores, own=tuple(anywhere.tolist())) if random_start else scores
 
-        ours = [np.array([regret(scratch, started(each, seed), seed, **options) for seed in seeds]) for each in tables]
+        ours = [
+            np.array([regret(scratch, started(each, seed), seed, **options) for seed in seeds])
+            for each in tables
+        ]
         by_table = ", ".join(f"{a.mean() / b.mean():.2f}" for a, b in zip(ours, theirs, strict=True))
         notes = f"of the regret of Optuna's TPE in {TPE_TRIALS} trials; by table: {by_table}"
         return Row(work, "", "", ratio(ours, theirs), target, notes)
@@ -66,4 +72,9 @@ def proposals(scratch: Path, scores: Table, variants: int, trials: int) -> Row:
     simulate(plan_for(scratch, spec), curve_of, Memory())
     gaps = np.diff(times)[: variants * trials]
     notes = f"the slowest, in CPU time; the mean is {duration(gaps.mean())}"
-    return Row(f"Proposing a trial, {variants} variants × {trials} trials", duration(gaps.max()), target="≤ 0.3 s", notes=notes)
+    return Row(
+        f"Proposing a trial, {variants} variants × {trials} trials",
+        duration(gaps.max()),
+        target="≤ 0.3 s",
+        notes=notes,
+    )

@@ -132,7 +132,9 @@ class Tabulator:
                     arms, [arms[0].records, *(arm.at_baseline for arm in arms[1:])], metric
                 )
                 for row, other in zip(rows[1:], borrowed[1:], strict=False):
-                    row.update({f"{AT_BASELINE}{column}": other[column] for column in SHOWN_AT_BASELINE.split()})
+                    row.update(
+                        {f"{AT_BASELINE}{column}": other[column] for column in SHOWN_AT_BASELINE.split()}
+                    )
             yield from ({"group": group, "metric": metric, **row} for row in rows)
 
     def _compare(

@@ -162,7 +162,11 @@ class ArmSearch:
         for each in trial.records.values():
             self._seen.add(each.id)
             entry = JournalEntry(
-                record=each.id, point=trial.point, asked=trial.asked, finished=trial.finished, elapsed=self.clock.advance()
+                record=each.id,
+                point=trial.point,
+                asked=trial.asked,
+                finished=trial.finished,
+                elapsed=self.clock.advance(),
             )
             self.results.add_to_journal(self.key, entry)
 

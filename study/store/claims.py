@@ -24,7 +24,7 @@ class Kept(BaseModel):
 
 class Claim(Stored):
     requests: dict[str, Request] = {}  # by a digest of the overrides
-    forced: float = 0  # results from before this time do not count
+    forced: float = 0.0  # results from before this time do not count
     kept: Kept = Kept()
     keys: dict[str, dict[str, str]] = {}  # the parts of each arm's id by its label, to name what has changed
     hardware: str = ""  # that it last trained on

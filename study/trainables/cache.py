@@ -36,7 +36,9 @@ class Cache:
 
     def stopped(self, run: Run) -> list[Record]:
         stored = self.store.results([run.id]).get(run.id, [])
-        return [record for record in stored if record.status == "pruned" and not self._objections(run, record)]
+        return [
+            record for record in stored if record.status == "pruned" and not self._objections(run, record)
+        ]
 
     def journal(self, search: str, known: Collection[str] = ()) -> list[JournalEntry]:
         return self.store.journal(search, known)

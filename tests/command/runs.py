@@ -44,7 +44,9 @@ def fit(command, final=True, before="", after_each="", **keys):
     """`before` and `after_each` are code for the calling process."""
     trainable, settings, metric = command_of(command, **keys)
     with TemporaryDirectory(prefix="a run [1] ") as folder:
-        context = Context(Path(folder), Path(folder), metric=metric.name, mode=metric.mode, final=final, report=None)
+        context = Context(
+            Path(folder), Path(folder), metric=metric.name, mode=metric.mode, final=final, report=None
+        )
         answer = Path(folder, "answer")
         done = subprocess.run(
             [sys.executable, "-P", "-c", CALLER],
