@@ -118,7 +118,7 @@ def test_each_variant_searches_only_what_it_leaves_open_and_uses():
         ("resources: {cpus: 2}", "resources.cpus: unknown key; did you mean cpu?"),
         ("resources: {gpu: 1.5}", "resources.gpu: must be a whole number"),
         ("resources: 3", "resources: should be a valid dictionary"),
-        ("model: mmn", "model.name: a `trainable:` takes only `params`"),
+        ("model: mmn", "model.name: a `trainable:` or `command:` takes only `params`"),
         ("sweep: {params.lr: [1, 2]}", "either variants or sweep"),
         (
             "across: {a: {params.width: 2}}",
@@ -139,7 +139,7 @@ def test_each_variant_searches_only_what_it_leaves_open_and_uses():
         ("search: {space: {params.lr: {log: [0, 1]}}}", "params.lr: a log range must start above 0"),
         ("search: {space: {params.lr: {int: [5, 1]}}}", "must go from low to high"),
         ("search: {space: {params.lr: {uniform: [0, 1]}}}", "is not a range"),
-        ("search: {sampler: grid, space: {params.lr: {float: [0, 1]}}}", "a grid needs lists or int ranges"),
+        ("search: {sampler: grid, space: {params.lr: {float: [0, 1]}}}", "a grid needs lists, ints or steps"),
         (
             "search: {space: {params.kind: [a, b], params.lr: {by: params.kind, cases: {a: [1]}}}}",
             "params.lr: has no range for params.kind = b",
