@@ -73,6 +73,15 @@ def test_status_says_what_waits_and_why(project):
     }
 
 
+def test_an_interrupt_is_told_from_a_live_study_and_keeps_the_output(project, capfd):
+    with pytest.raises(KeyboardInterrupt), one_run() as (_, run, send):
+        send(Printed(run, "last words"))
+        raise KeyboardInterrupt
+    assert main(["status", "results/study"]) == main(["logs", "results/study", run, "-f"]) == 0
+    output = capfd.readouterr().out
+    assert "study: interrupted" in output and "Were training" in output and output.endswith("last words")
+
+
 def test_a_driver_on_another_machine_is_judged_by_its_silence():
     def state(age, stage="training"):
         return Status(name="s", stage=stage, host="far", process=os.getpid(), written=time.time() - age).state

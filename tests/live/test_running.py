@@ -1,17 +1,15 @@
-"""A study on Ray, seen from outside while it runs, and after it is cut short."""
+"""A study on Ray, seen from outside while it runs, and after it is killed."""
 
 import os
 import signal
 import socket
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from study.cli import main
-from study.live import logs
 from study.live.observer import Observer
 from tests.support import inline, started, wait_for, write
 
@@ -59,9 +57,12 @@ def held_run(study):
     return wait_for(lambda: [run for run in study.status().training if run.epoch == 2])[0]
 
 
-def test_status_and_logs_follow_a_study_and_outlast_a_kill(hold, capfd):
+def test_status_and_logs_follow_a_study_and_outlast_a_kill(hold, capfd, request):
     inline("variants={quick: {}}", "seeds=1", "name=earlier")
     study = Observer("results/study")
+    following = [sys.executable, "-m", "study", "logs", "results/study", "slow", "0", "-f"]
+    follower = subprocess.Popen(following, stdout=subprocess.PIPE, text=True)
+    request.addfinalizer(follower.kill)
     with started("study.yaml") as driver:
         early = wait_for(lambda: (status := study.status()) and status.stage == "queued" and status)
         assert early.summary == "0 done, 1 cached, 0 failed, of 6"
@@ -77,7 +78,7 @@ def test_status_and_logs_follow_a_study_and_outlast_a_kill(hold, capfd):
     assert "dead: process" in said(capfd, "status", "results/study")
     output = said(capfd, "logs", "results/study", "slow", "-f")
     assert output == "seed 0 logs in with <params.api_key>\nepoch 1 <begins>\nepoch 2 <begins>\n"
-    assert said(capfd, "logs", "results/study", run.run) == output
+    assert said(capfd, "logs", "results/study", run.run) == follower.communicate(timeout=60)[0] == output
     assert not [file for file in Path("results").rglob("*.json") if SECRET in file.read_text()]
 
     hold.unlink()
@@ -87,25 +88,3 @@ def test_status_and_logs_follow_a_study_and_outlast_a_kill(hold, capfd):
     assert "study: finished" in said(capfd, "status", "results/study")
     assert not Path("results/study/running").exists()
     assert socket.gethostname() not in Path("results/study/status.json").read_text()
-
-
-def test_following_waits_for_the_study_and_ends_with_an_interrupt(hold, capfd):
-    words = [sys.executable, "-m", "study", "logs", "results/study", "slow", "0", "-f"]
-    study = Observer("results/study")
-    with (
-        subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as follower,
-        started("study.yaml") as driver,
-    ):
-        try:
-            assert follower.stdout.readline() == "seed 0 logs in with <params.api_key>\n"
-            held_run(study)
-            os.killpg(driver.pid, signal.SIGINT)
-            assert driver.wait(60) == 130
-            assert follower.stdout.read() == "epoch 1 <begins>\nepoch 2 <begins>\n"
-            assert follower.wait(60) == 0
-        finally:
-            follower.kill()
-    status = said(capfd, "status", "results/study")
-    assert "study: interrupted" in status and "Were training" in status
-    with closing(logs.output(study, logs.find(study, logs.Wanted("slow")))) as output:
-        assert next(output).endswith("epoch 2 <begins>\n")
