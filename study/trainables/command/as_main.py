@@ -58,7 +58,7 @@ def _redirect(output: int) -> None:
     for name, descriptor, errors in [("stdout", 1, "strict"), ("stderr", 2, "backslashreplace")]:
         os.dup2(output, descriptor)
         raw = io.FileIO(descriptor, "w", closefd=False)
-        stream = io.TextIOWrapper(raw, "utf-8", errors, write_through=True)
+        stream = io.TextIOWrapper(raw, "utf-8", errors, line_buffering=True)  # keeps processes' lines whole
         setattr(sys, name, stream)
         setattr(sys, f"__{name}__", stream)
     os.close(output)
