@@ -8,7 +8,7 @@ from os.path import expanduser
 from typing import Any
 
 from study.errors import SettingError, suggest
-from study.spec.dotted import nest
+from study.spec.dotted import flatten, nest
 from study.trainables.command.values import as_flags, as_overrides, as_word
 
 Params = Mapping[str, Any]  # flat, by dotted name
@@ -54,7 +54,10 @@ class Template:
             if name == "json":
                 passed.append("")
             elif _is_expansion(name):
-                passed.append(name.partition(":")[2])
+                part = name.partition(":")[2]
+                if part and not _expanded(params, part):
+                    raise SettingError("command", f"{{{name}}} needs parameters below params.{part}")
+                passed.append(part)
             elif name not in OF_THE_RUN:
                 check_is_parameter("command", name, params)
                 passed.append(name)
@@ -70,7 +73,7 @@ class Template:
         options = {name: params.get(name) for name in self.names}
         for kind, _, part in (name.partition(":") for name in self.names):
             if kind == "flags":
-                options |= section(params, part) if part else params
+                options |= _expanded(params, part)
         return [name for name, value in options.items() if value is False]
 
     def fill(self, params: Params, of_the_run: Mapping[str, Any]) -> list[str]:
@@ -130,12 +133,18 @@ def _is_expansion(name: str) -> bool:
     return name.partition(":")[0] in EXPANSIONS
 
 
+def _expanded(params: Params, part: str) -> Params:
+    """What {flags:part} stands for. A spec keeps a mapping with dotted keys as one value, which is opened here."""
+    opened = flatten(params)
+    return section(opened, part) if part else opened
+
+
 def _expand(word: str, params: Params, of_the_run: Mapping[str, Any]) -> Iterator[str]:
     whole = PLACEHOLDER.fullmatch(word)
     name = (whole and whole["name"]) or ""
     if _is_expansion(name):
         kind, _, part = name.partition(":")
-        yield from EXPANSIONS[kind](section(params, part) if part else params)
+        yield from EXPANSIONS[kind](_expanded(params, part))
     elif isinstance(params.get(name), list):
         yield from map(as_word, params[name])
     else:
