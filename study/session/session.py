@@ -21,7 +21,7 @@ from study.planner.planner import Planner
 from study.planner.spec_writer import written_specs
 from study.session.naming import Owner
 from study.session.reasons import keys_of
-from study.spec.reader import COMMAND_LINE, read
+from study.spec.reader import COMMAND_LINE, Document, read
 from study.store import format_1, running
 from study.store.claims import Claim, Request, read_claim, write_claim
 from study.store.filesystem import Folder
@@ -31,7 +31,7 @@ from study.store.runs import RunStore
 from study.store.writer import Writer
 from study.support import provenance
 from study.support.files import digest
-from study.support.masking import masked, masked_text
+from study.support.masking import Redactor
 from study.trainables.cache import Cache
 from study.trainables.project import CHANGED
 from study.trainables.validity import Validity
@@ -55,9 +55,10 @@ class Session:
         taken: Sequence[str] = (),
     ) -> None:
         """It writes nothing until `open`. `taken` are the names of the invocation's other studies."""
-        self.console, self.function, self.command = console, function, _command(spec, overrides)
+        self.console, self.function = console, function
         self.request = digest(sorted(_typed(overrides)))
         document = read(spec, overrides)
+        self.command = _command(spec, overrides, document)
         self.storage, self.reports = Folder(document.spec.storage), Folder(document.spec.reports)
         self.owner = None if isinstance(spec, Mapping) else Owner(Path(spec).expanduser())
         name = document.spec.name
@@ -83,8 +84,11 @@ class Session:
 
     @property
     def records(self) -> list[Record]:
-        trials = (trial.record for search in self.planner.distinct_searches for trial in search.trials)
-        return [*self.planner.records.values(), *trials]
+        trials = (trial for search in self.planner.searches for trial in search.trials)
+        return [
+            *self.planner.records.values(),
+            *(each for trial in trials for each in trial.records.values()),
+        ]
 
     def open(self, writer: Writer) -> None:
         self.storage.check_writable()
@@ -147,7 +151,7 @@ class Session:
         tables = write_tables(self.folder, outline, self.store)
         self._write_specs()
         if self.planner.is_over:
-            searches = {search.key for search in self.planner.distinct_searches}
+            searches = {search.key for search in self.planner.searches}
             failed = {
                 record.run for record in self.records if record.status == "failed"
             }  # they keep checkpoints
@@ -203,7 +207,7 @@ class Session:
             self._claimed = len(self.planner.wanted)
             request = self.claim.requests.setdefault(self.request, Request())
             request.runs |= self.planner.wanted.keys()
-            request.searches |= {search.key for search in self.planner.distinct_searches}
+            request.searches |= {search.key for search in self.planner.searches}
             request.unfinished_since = request.unfinished_since or time.time()
             self.writer.submit(write_claim, self.store, self.name, self.claim.model_copy(deep=True))
 
@@ -221,12 +225,13 @@ class Session:
 
 def _typed(overrides: Overrides) -> list[str]:
     return (
-        [f"{key}={value}" for key, value in masked(overrides).items()]
+        [f"{key}={value}" for key, value in overrides.items()]
         if isinstance(overrides, Mapping)
         else list(overrides)
     )
 
 
-def _command(spec: SpecSource, overrides: Overrides) -> str:
+def _command(spec: SpecSource, overrides: Overrides, document: Document) -> str:
     words = ["python", "-m", "study.run", "spec.yaml" if isinstance(spec, Mapping) else str(spec)]
-    return shlex.join([*words, *map(masked_text, _typed(overrides))])
+    redact = Redactor({"settings": document.layers[-1].values, **document.spec.model_dump()}, {})
+    return shlex.join([*words, *map(redact, _typed(overrides))])

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from study.spec.schema import SEARCH_SEED
+from study.planner.budget import SEARCH_SEED
 from tests.support import JOB, SPEC, inline, trace, write
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -16,7 +16,7 @@ def searching(project):
 
 
 def trial_starts():
-    return [line for line in trace() if json.loads(line)[1] == SEARCH_SEED]
+    return [line for line in trace() if json.loads(line)[1] >= SEARCH_SEED]
 
 
 @pytest.mark.parametrize("slots", [1, 4])
@@ -149,6 +149,7 @@ def test_mappings_can_be_choices():
         trainable: job.py:fit
         metric: score
         params: {opt: {name: sgd, lr: 2, decay: 0}, weights: {0: 1}}
+        seeds: 2
         variants: {plain: {}, decayed: {params.opt.decay: 1}}
         search:
           space:

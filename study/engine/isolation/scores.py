@@ -16,9 +16,14 @@ def scores_of(split: str, given: Any, metric: str) -> Scores:
     if not isinstance(given, Mapping):
         raise StudyError(f'"{split}" must map metrics to values; {SHAPE}')
     scores = {}
+    order = _order_of(split, given["ids"]) if "ids" in given else []
     for name, value in given.items():
+        if name == "ids":
+            continue
         if (array := _numbers(value)) is not None:
-            scores[str(name)] = array
+            if order and array.ndim and name == metric and len(array) != len(order):
+                raise StudyError(f"{split} has {len(order)} ids, but {len(array)} values of {name}")
+            scores[str(name)] = array[order] if array.shape == (len(order),) else array
         elif name == metric and value is not None and split != "train":
             raise StudyError(
                 f"{split} {name} must be a number, or one for each example; got {repr(value)[:100]}"
@@ -28,6 +33,14 @@ def scores_of(split: str, given: Any, metric: str) -> Scores:
 
 def mean_of(values: np.ndarray) -> float:
     return float(values.mean() if values.ndim else values)
+
+
+def _order_of(split: str, ids: Any) -> list[int]:
+    """Examples sorted by id are in the same order in every run, however they were shuffled."""
+    ids = ids.tolist() if isinstance(ids, np.ndarray) else _plain(ids)
+    if not isinstance(ids, list | range):
+        raise StudyError(f"{split} ids must list an id for each example; got {repr(ids)[:100]}")
+    return sorted(range(len(ids)), key=lambda position: str(ids[position]))
 
 
 def _numbers(value: Any) -> np.ndarray | None:
