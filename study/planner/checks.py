@@ -9,6 +9,7 @@ from study.errors import StudyError, suggest
 from study.protocol import Layer
 from study.spec.dotted import overlaps
 from study.spec.reader import COMMAND_LINE, SECTIONS, Document
+from study.trainables.command import Command
 from study.trainables.function import Function
 from study.trainables.program import Program
 
@@ -44,7 +45,12 @@ def check_keys(
                 raise StudyError(
                     f"{variant.origin}: {key}: is also set by {group.origin}; keep it in one of them"
                 )
-    if isinstance(program.trainable, Function):
+    trainable = program.trainable
+    # A script's own parser refuses an unknown flag, but nothing checks the keys of a file.
+    gets_a_file = isinstance(trainable, Command) and any(
+        "{json}" in word for word in trainable.template.words
+    )
+    if isinstance(trainable, Function) or (gets_a_file and program.sources):
         _check_known(document, [document.layers[-1], *groups, *variants, searched], program)
 
 

@@ -57,6 +57,7 @@ class Program:
         for name, path in self.inputs.items():
             if not path.exists():
                 raise StudyError(f"inputs: {name}: {path} does not exist")
+            project.note_state(path)
             self._key[f"input {name}"] = content_digest(path)
         self.named: set[Path] = set()  # by any configuration so far
         self._identified: dict[str, tuple[Settings, Mapping[str, str]]] = {}  # one example of each identity

@@ -29,6 +29,7 @@ class Project:
         self._began = time.time()
         self._digests: dict[str, str] = {}
         self._next_look: dict[str, float] = {}
+        self._last_changes: dict[Path, float] = {}
         self._changed: set[str] = set()
 
     def name_of(self, path: Path | str) -> str:
@@ -89,13 +90,17 @@ class Project:
         ]
         return {name: CHANGED if self.has_changed(name) else self.digest(name) for name in sorted(names)}
 
+    def note_state(self, path: Path) -> None:
+        """For a file that may be younger than the study, as a download is."""
+        self._last_changes[path] = last_change(path)
+
     def has_changed(self, name: str) -> bool:
         """Whether runs may have read something other than what the digest stands for."""
         started = time.monotonic()
         if name not in self._changed and started >= self._next_look.get(name, 0) and not name.endswith("/"):
             for path in self.linked(self.path_of(name)):
                 with suppress(OSError):
-                    if last_change(path) > self._began:
+                    if last_change(path) > self._last_changes.get(self.path_of(name), self._began):
                         self._changed.add(name)
             took = time.monotonic() - started
             self._next_look[name] = started + LOOKS_APART * took if took > 0.05 else 0

@@ -65,7 +65,8 @@ def test_no_kind_of_write_reaches_the_user_s_files_or_the_next_run(layout):
     assert [content_digest(Path(folder).resolve()) for folder in ("out", "../shelf")] == before
 
 
-def test_a_program_in_another_language_overwrites_nothing():
+@pytest.mark.parametrize("layout", ["copied", "large"], indirect=True)
+def test_a_program_in_another_language_overwrites_nothing(layout):
     write("log.txt", "mine")
     body = "assert open('log.txt').read() == 'mine'; os.system('echo x > log.txt'); return {'dev': {'accuracy': 1}}"
     assert set(run(body).tables.runs["status"]) == {"done"}

@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+import study
 from tests.support import inline, trace, wait_for, write
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -46,11 +47,15 @@ def test_a_run_has_a_main_thread_signals_and_an_ordinary_exit():
         signal.signal(signal.SIGUSR1, lambda *_: caught.append(1))
         signal.raise_signal(signal.SIGUSR1)
         atexit.register(print, "exit handler")
+        signal.left_open = open("left-open.txt", "w")
+        signal.left_open.write("flushed")
         with multiprocessing.Pool(2) as pool:
             return {"dev": {"accuracy": sum(pool.map(abs, [-1, -2])) + len(caught)}}
     """
     assert scores(job, "seeds=1") == [4, 4]
     assert all("exit handler" in log.read_text() for log in Path("results/study/logs").iterdir())
+    run_id = study.load("results/study").runs["run_id"][0]
+    assert (study.artifacts("results/study", run_id) / "left-open.txt").read_text() == "flushed"
 
 
 def test_code_that_runs_at_import_is_seeded():

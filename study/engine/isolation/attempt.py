@@ -17,6 +17,7 @@ from study.engine.isolation import request as files
 from study.engine.isolation.output import KEPT_BYTES, Follower, as_traceback
 from study.engine.isolation.processes import end_group, signal_group
 from study.engine.isolation.run_process import SHOW_STACK
+from study.engine.isolation.write_guard import WriteGuard
 from study.engine.jobs import Task
 from study.store.archive import pack
 from study.store.events import Accesses, Checkpointed, Died, Emit, Finished, Outcome, Printed, Scored
@@ -54,11 +55,12 @@ class State:
     outcome: Outcome | None = None  # its first run's
     timeout: str = ""
     is_unwanted: bool = False
+    overwrites: str = ""  # a file of the user's that it was about to write
 
     @property
     def ends_all(self) -> bool:
         ended_badly = self.exit_code is not None and (not self.outcome or self.outcome.status != "done")
-        return ended_badly or self.is_unwanted or bool(self.timeout)
+        return ended_badly or self.is_unwanted or bool(self.timeout or self.overwrites)
 
 
 class Attempt:
@@ -81,7 +83,7 @@ class Attempt:
         self._exit_code: int | None = None
         self._states: list[State] = []
 
-    def supervise(self, server: Connection, unwanted: Container[str]) -> None:
+    def supervise(self, server: Connection, unwanted: Container[str], guard: WriteGuard) -> None:
         """Until the process and all that it started are gone. A run that turns up in `unwanted` is stopped."""
         server.send(str(self.folder))
         process, self._began = server.recv(), time.time()
@@ -94,9 +96,8 @@ class Attempt:
                 elif self._age(Path(self.runs[-1], files.OUTCOME)) > LINGER_SECONDS:
                     end_group(process, GRACE_SECONDS)
                 self._pass_on()
-                self._states = self.ranks.gather(
-                    self._state(process, any(run in unwanted for run in self.runs))
-                )
+                state = self._state(process, any(run in unwanted for run in self.runs))
+                self._states = self.ranks.gather(replace(state, overwrites=guard.held_up(process)))
         finally:
             if self._exit_code is None:
                 end_group(process, GRACE_SECONDS)
@@ -107,6 +108,10 @@ class Attempt:
         self._states = self.ranks.gather(
             replace(self._states[self.ranks.rank], outcome=self._outcome(self.runs[0]))
         )
+
+    @property
+    def overwritten(self) -> str:
+        return next((each.overwrites for each in self._states if each.overwrites), "")
 
     def conclude(self, add_artifacts: Callable[[Path], None]) -> None:
         accesses = self.accesses()
@@ -143,11 +148,8 @@ class Attempt:
         if self.task.timeout and not self._outcome(self.runs[0]):
             limit = self.task.timeout * len(self.runs)
             is_loading = not (self.folder / files.STARTED).exists()
-            if (
-                time.time() - self._began > max(limit, IMPORT_SECONDS)
-                if is_loading
-                else self._age(files.STARTED) > limit
-            ):
+            loads_too_long = is_loading and time.time() - self._began > max(limit, IMPORT_SECONDS)
+            if loads_too_long or self._age(files.STARTED) > limit:
                 return State(
                     timeout=f"{self._stack(process)}TimeoutError: still running after train.timeout, {limit:g} s"
                 )
@@ -165,6 +167,8 @@ class Attempt:
         ]
         if states[0].is_unwanted:
             return replace(unfinished, status="pruned")
+        if self.overwritten:
+            return Died(run, f"It was about to write to your file {self.overwritten}")
         if errors:
             return replace(unfinished, status="failed", error=errors[0])
         if own and own.status == "failed" and len(self.runs) > 1 and LACKS_MEMORY.search(own.error):

@@ -20,6 +20,7 @@ from study.engine.isolation.seeding import seed_globals
 from study.engine.isolation.watcher.sitecustomize import UnsafeAccess, watch
 from study.errors import StudyError
 from study.protocol import Result, Trainable
+from study.support.exiting import flush_open_files
 from study.trainables import loading
 from study.trainables.command import Command
 from study.trainables.sources import PACKAGE
@@ -130,7 +131,5 @@ def _join_group(request: Request) -> str:
 
 
 def _exit_at_once() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(Exception):
-            stream.flush()
+    flush_open_files()
     os._exit(0)

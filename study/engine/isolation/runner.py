@@ -6,6 +6,7 @@ import shutil
 import socket
 import tempfile
 from collections.abc import Container, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from study.engine.isolation.launcher import Launcher, surroundings
 from study.engine.isolation.output import KEPT_BYTES, Follower
 from study.engine.isolation.request import ACCESSES, OUTPUT, REQUEST, RESUME, Request
 from study.engine.isolation.working_copy import WorkingCopy
+from study.engine.isolation.write_guard import WriteGuard
 from study.engine.jobs import Task
 from study.engine.workspace import Workspace
 from study.protocol import Entry
@@ -47,6 +49,7 @@ class Runner:
         """Each of the task's runs ends in one `Finished` or `Died`."""
         member = member or Membership()
         launcher = self._launcher or self._connect()
+        linked = self._copy.linked_files() if self._copy else {}
         folder = Path(tempfile.mkdtemp(prefix="attempt-", dir=self._scratch))
         # Ranks on one machine share a folder, as they would under torchrun: one saves what the others load.
         places = member.ranks.gather((socket.gethostname(), self._copy.root if self._copy else ""))
@@ -74,13 +77,16 @@ class Runner:
             task, folder, emit, clean, lambda: accesses_of(logs, self._copy, roots), member.ranks
         )
         try:
-            attempt.supervise(launcher.connection, unwanted)
+            with closing(WriteGuard(linked)) as guard:
+                attempt.supervise(launcher.connection, unwanted, guard)
         except (EOFError, ConnectionError):
             last_words = clean(Follower(launcher.folder / OUTPUT, KEPT_BYTES).read(to_the_end=True))
             self.close()
             for run in task.run_ids.values():
                 emit(Died(run, f"{last_words}The process that it was forked from has ended"))
             return
+        if self._copy and attempt.overwritten:
+            self._copy.note_overwritten(attempt.overwritten)
         attempt.conclude(self._keep_written_files)
         shutil.rmtree(folder, ignore_errors=True)
         try:

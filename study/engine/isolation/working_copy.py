@@ -12,6 +12,7 @@ from pathlib import Path
 
 from study.engine.isolation.watcher.sitecustomize import link
 from study.engine.workspace import Workspace
+from study.support.files import digest
 
 Signature = tuple[int, int, int, int]
 
@@ -24,8 +25,33 @@ class WorkingCopy:
         self.workspace, self.snapshot, self.root = workspace, workspace.snapshot, str(root)
         self._made: dict[str, Signature] = {}
         self._links = {name: workspace.here(Path(name)) for name in self.snapshot.links}
+        self._large_files = {
+            name: target
+            for name, target in self._links.items()
+            if any(map(Path(name).is_relative_to, workspace.trees)) and target.is_file()
+        }
         self._store = workspace.here(self.snapshot.store)
+        self._overwritten = workspace.scratch / "overwritten"  # folders that runs on this node write to
+        self._copied_folders: set[str] = set()
         self._complete(set())
+
+    def linked_files(self) -> dict[str, Path]:
+        """The project's files that a run would reach in place. Those that runs are known to write are copied first."""
+        marks = self._overwritten.iterdir() if self._overwritten.exists() else ()
+        self._copied_folders.update(mark.read_text() for mark in marks)
+        linked = {}
+        for name, target in self._large_files.items():
+            if os.path.dirname(name) not in self._copied_folders:
+                linked[name] = target
+            elif os.path.islink(self.root + name):
+                os.unlink(self.root + name)
+                self._copy(str(target), name)
+        return linked
+
+    def note_overwritten(self, name: str) -> None:
+        """From now on, each worker of this node copies that file, and those beside it."""
+        self._overwritten.mkdir(exist_ok=True)
+        (self._overwritten / digest(os.path.dirname(name))).write_text(os.path.dirname(name))
 
     def read(self) -> set[str]:
         """The project's files that were read, and the links that were followed."""
@@ -76,13 +102,16 @@ class WorkingCopy:
             if name not in present:
                 os.makedirs(self.root + name, exist_ok=True)
         for name in self.snapshot.files.keys() - present:
-            copy = shutil.copy2(f"{self._store}{name}", self.root + name)
-            os.utime(copy, ns=(0, os.stat(copy).st_mtime_ns))
-            self._made[name] = _signature(os.stat(copy))
+            self._copy(f"{self._store}{name}", name)
         for name in self._links.keys() - present:
             if os.path.exists(self._links[name]):
                 link(str(self._links[name]), self.root + name)
                 self._made[name] = _signature(os.lstat(self.root + name))
+
+    def _copy(self, source: str, name: str) -> None:
+        copy = shutil.copy2(source, self.root + name)
+        os.utime(copy, ns=(0, os.stat(copy).st_mtime_ns))
+        self._made[name] = _signature(os.stat(copy))
 
     def _is_intact(self, name: str, found: os.stat_result) -> bool:
         return self._made.get(name) == _signature(found)

@@ -19,12 +19,12 @@ import sys
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
+from study.support.exiting import flush_open_files
 from study.trainables.command.false_flags import refuse_if_parsed_as_true
 from study.trainables.command.python import Script
 
@@ -104,19 +104,12 @@ def _shut_down(inherited_modules: set[str], exit_code: int) -> NoReturn:
         if processes := sys.modules.get("multiprocessing.util"):
             processes._exit_function()
         logging.shutdown()
-        _flush_open_files()  # first, since the collector may close a file before its buffer
+        flush_open_files()  # first, since the collector may close a file before its buffer
         atexit._clear()  # its handlers hold on to the script's globals
         for name in sys.modules.keys() - inherited_modules:
             del sys.modules[name]
         gc.collect()
-        _flush_open_files()
+        flush_open_files()
         ctypes.CDLL(None).fflush(None)  # what C code has printed
     finally:
         os._exit(exit_code)
-
-
-def _flush_open_files() -> None:
-    files = [item for item in gc.get_objects() if issubclass(type(item), io.IOBase)]
-    for file in [sys.stdout, sys.stderr, *files]:
-        with suppress(Exception):  # closed already, or not open for writing
-            file.flush()
