@@ -14,7 +14,7 @@ from benchmarks.tuning_tables import HELD_OUT, Cell, Table, ablation
 from study.stats import VariantScores, gain_rows
 from study.trainables.runs import Run
 
-STUDIES = 50  # on each table
+STUDIES = 40  # on each table
 TRIALS, SEEDS = (100, 44, 20, 10), (3, 4, 20)  # the largest first, so that the others find their trials stored
 DEFAULT = (44, 4)
 CAREFUL_REPEATS, CAREFUL_TRIALS, CAREFUL_POOL = 5, 30, 60

@@ -14,8 +14,8 @@ from study.planner import gaussian_process
 from study.planner.gaussian_process import Inputs, Kernel, Posterior
 
 BLIND_TRIALS = 3  # of each variant: one near its own settings, then random ones
-NEAR = 0.3  # the standard deviation of a step away from a place
-PULL = 2.0  # toward the variant's own settings; it fades as 1 / trials, as in πBO
+NEAR = 0.4  # the standard deviation of a step away from a place
+PULL = 1.0  # toward the variant's own settings; it fades as 1 / trials, as in πBO
 BOLDNESS = 1.5  # widens the model's doubt, which a fit to few trials understates
 RANDOM_CANDIDATES, LOCAL_CANDIDATES = 100, 200
 MOVED_SHARE = 0.4  # of the settings, in a local candidate
