@@ -7,7 +7,6 @@ variants:
   MMN-Md: {model.refine: direct}
   MMN-M: {model.refine: none}
 search:
-  trials: 12
   space:
     model.hops: {int: [1, 5]}
     train.dropout: {float: [0, 0.6]}

@@ -48,7 +48,13 @@ def reduced(name: str, space: Spec, budget: Budget) -> Spec:
     }
 
 
-def compare(scratch: Path, specs: Mapping[str, Spec], model: str, budget: Budget) -> tuple[float, float, str]:
+def compare(
+    scratch: Path,
+    specs: Mapping[str, Spec],
+    model: str,
+    budget: Budget,
+    their_specs: Mapping[str, Spec] | None = None,
+) -> tuple[float, float, str]:
     """Our seconds and the script's, from command to results with nothing prepared, and notes."""
     prepared(scratch, WIKIQA)  # so that neither side downloads
     our_desk, their_desk = Desk(scratch), Desk(scratch)
@@ -59,7 +65,7 @@ def compare(scratch: Path, specs: Mapping[str, Spec], model: str, budget: Budget
         runs = study.load(our_desk.folder / "results" / name).runs
         our_maps += [runs.dev_map[runs.variant == variant].mean() for variant in spec["variants"]]
         theirs += their_desk.run(
-            "benchmarks.baselines.tune_script", model, their_desk.write(name, spec)
+            "benchmarks.baselines.tune_script", model, their_desk.write(name, (their_specs or specs)[name])
         ).seconds
         their_maps += json.loads((their_desk.folder / SCORES).read_text()).values()
     maps = f"mean dev MAP {fmean(our_maps):.3f} against {fmean(their_maps):.3f}"

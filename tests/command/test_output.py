@@ -136,11 +136,12 @@ def test_an_order_with_two_readings_fails_the_run(short):
     [
         "t9 e1 d2 t6 e2 d1 t7 e3 d3 t8",
         "d9 e1 t6 d2 e2 t7 d1 e3 t8 d3",
+        "dnan t6 d2 t7 d3 t8",
         "e0+t9 e1+d2 e1+t6 e2+d1 e2+t7",
         "e1+d2 e1+d2 e1+t6 e1+t6 e2+d1 e2+d1 e2+t7 e2+t7",
     ],
 )
-def test_epoch_numbers_settle_the_order(short):
+def test_the_order_is_settled_in_spite_of_extra_scores(short):
     assert results_in(spelt_out(short), NUMBERED)[-1] == {"test": {"loss": 7}}
 
 
@@ -170,7 +171,7 @@ def test_epochs_without_a_dev_score_keep_their_numbers(first):
 
 def test_json_lines_are_read_like_a_function_s_results():
     lines = [
-        {"lr": 0.1, "test_size": 0.2, "eval_steps": 5},
+        {"loss": "l1", "test_size": 0.2, "eval_steps": 5},
         {"train": {"loss": 4}},
         {"train": {"loss": 3}, "dev": {"loss": [1, 3], "note": "fine"}, "test": {"f1": [1, 0]}},
         {"train": {"loss": 2}, "dev": {"loss": 5}, "test": {"f1": [0, 0]}},
