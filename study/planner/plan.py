@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from study.errors import SettingError, StudyError, suggest
 from study.planner.budget import Budget, budget_of
 from study.planner.checks import check_keys, check_overrides_matter
-from study.planner.spaces import MAX_GRID, narrow_spaces
+from study.planner.spaces import narrow_spaces
 from study.protocol import Entry, Layer, Location, Settings
 from study.spec.constraint import Constraint
 from study.spec.dotted import flatten
@@ -41,6 +41,7 @@ class Arm:
     timeout: float | None
     space: Space = field(default_factory=dict)  # what is searched for this arm
     space_folder: Path = Path()
+    grid_limit: int = 0  # the most points of the space that are worth listing
     constraints: Sequence[Constraint] = ()  # on the points of the space
     starts: Sequence[Settings] = ()  # values to try first, each for some of the space's keys
     swept: Settings = field(default_factory=dict)  # its choices in a sweep
@@ -70,7 +71,7 @@ class Arm:
     @cached_property
     def grid(self) -> list[Settings] | None:
         """The allowed points of its space, unless they are too many."""
-        points = grid(self.space, MAX_GRID)
+        points = grid(self.space, self.grid_limit)
         return points and list(filter(self.allows, points))
 
     @cached_property

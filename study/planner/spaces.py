@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from study.planner.plan import Arm
 
 MAX_GRID = 100_000
+SMALL_GRID = 2000  # other samplers list a space that they might use up
 DRAWS_FOR_CONSTRAINTS = 2000  # of which one must be allowed
 
 
@@ -30,7 +31,8 @@ def narrow_spaces(document: Document, arms: Sequence["Arm"]) -> list["Arm"]:
         if not space:
             raise StudyError(f"{source.origin}: search.space: names no setting")
         refusals: dict[str, SettingError] = {}
-        arms = [replace(arm, space_folder=source.folder) for arm in arms]
+        limit = MAX_GRID if search.sampler == "grid" else SMALL_GRID
+        arms = [replace(arm, space_folder=source.folder, grid_limit=limit) for arm in arms]
         arms = [replace(arm, space=_narrow(arm, space, refusals)) for arm in arms]
         for arm, (key, dimension) in product(arms if search.shared else [], space.items()):
             if isinstance(dimension, Cases) and key in arm.space and dimension.by in arm.own[-1].values:

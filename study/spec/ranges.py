@@ -29,13 +29,13 @@ class Interval:
 
     is_ordered = True
 
-    @property
+    @cached_property
     def size(self) -> float:
         if not self.step:
             return math.inf
         return int((_exact(self.high) - _exact(self.low)) / _exact(self.step)) + 1
 
-    @property
+    @cached_property
     def levels(self) -> int:
         """How many equal parts of the places stand for one value each, or 0 if they do not."""
         return int(self.size) if self.step and self.kind in ("int", "float") else 0
@@ -77,8 +77,10 @@ class Interval:
         return {self.kind: [self.low, self.high]} | ({"step": self.step} if has_own_step else {})
 
     def _stepped(self, steps: int) -> Any:
-        value = _exact(self.low) + steps * _exact(self.step or 0)
-        return int(value) if self.kind in ("int", "log_int") else float(value)
+        assert self.step
+        if self.kind in ("int", "log_int"):
+            return self.low + steps * self.step
+        return float(_exact(self.low) + steps * _exact(self.step))
 
     def _stretch(self, value: float) -> float:
         """To the scale on which the range is drawn evenly."""

@@ -1,5 +1,6 @@
 """A search space: the values that each searched setting may take."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -59,6 +60,8 @@ def point_at(space: Space, places: Mapping[str, float]) -> Settings:
 
 def grid(space: Space, limit: int) -> list[Settings] | None:
     """Every point of the space, or None where there are more than `limit`."""
+    if math.prod(min(values.size for values in ranges_of(each)) for each in space.values()) > limit:
+        return None
     points: list[Settings] = [{}]
     for key, dimension in space.items():
         ranges = [range_of(key, dimension, point) for point in points]
