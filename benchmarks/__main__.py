@@ -12,6 +12,7 @@ from study.errors import StudyError, suggest
 NAMES = {
     "tuned": "the tuned memory ablation, against a Ray Tune script on the transcribed equations",
     "suite": "five ablations with search, against that script on our model",
+    "careful": "a tuned comparison on WikiQA, against that script with five searches of 30 trials",
     "verdicts": "false verdicts, power and winners of tuned comparisons, on real tuning tables",
     "winners": "one model's search against Optuna's default, and the cost of a proposal",
     "pruning": "the pruners, on real learning curves",

@@ -1,6 +1,7 @@
 """A tuned ablation as a script on Ray Tune: `tune_script direct|ours SPEC`, where the spec is JSON.
 
-Each variant is searched by Optuna and ASHA on reused actors; then all winners train on the seeds together.
+Each variant is searched `search.repeats` times by Optuna and ASHA on reused actors; then all winners train on
+the seeds together.
 It borrows our data preparation and training loop, and scores no test set, keeps no weights and writes no
 report, all of which counts in its favour. `direct` swaps our MMN for the transcribed equations.
 """
@@ -30,9 +31,11 @@ def train(config: Settings, base: Settings, direct: bool) -> None:
 
         Mmn.forward = transcribed  # type: ignore[method-assign, assignment]
     values, best = dict(config.get("winner", config)), 0.0
+    seed = values.pop("seed")
+    values.pop("variant", None)
     with tempfile.TemporaryDirectory() as folder:
         settings, context = prepared(Path(folder), base, values)
-        for result in qa.fit(settings, config.get("seed", SEARCH_SEED), context):
+        for result in qa.fit(settings, seed, context):
             best = max(best, statistics.fmean(result["dev"]["map"]))
             tune.report({"map": best})
 
@@ -57,7 +60,7 @@ def main(direct: bool, spec: dict[str, Any]) -> None:
             return results
 
         kinds = {"int": lambda a, b: tune.randint(a, b + 1), "float": tune.uniform, "log": tune.loguniform}
-        winners = {}
+        winners, repeats = {}, spec["search"].get("repeats", 1)
         for name, values in spec["variants"].items():
             space = {
                 key: kinds[kind](*ends)
@@ -65,22 +68,26 @@ def main(direct: bool, spec: dict[str, Any]) -> None:
                 for kind, ends in bounds.items()
                 if key in starts[name] and key not in values
             }
-            winners[name] = (
-                fit(
-                    space | values,
-                    num_samples=spec["search"]["trials"],
-                    search_alg=OptunaSearch(points_to_evaluate=[{k: starts[name][k] for k in space}], seed=0),
+            for repeat in range(repeats):
+                own = {key: starts[name][key] for key in space}
+                results = fit(
+                    space | values | {"seed": SEARCH_SEED + repeat},
+                    num_samples=spec["search"]["trials"] // repeats,
+                    search_alg=OptunaSearch(points_to_evaluate=None if repeat else [own], seed=repeat),
                     scheduler=ASHAScheduler(max_t=base["train.epochs"], reduction_factor=3),
                 )
-                .get_best_result()
-                .config
-            )
-        finals = fit(
-            {"winner": tune.grid_search([*winners.values()]), "seed": tune.grid_search(range(spec["seeds"]))}
-        )
+                winners[name, repeat] = results.get_best_result().config
+        runs = [
+            winners[name, seed % repeats] | {"seed": seed, "variant": name}
+            for name in spec["variants"]
+            for seed in range(spec["seeds"])
+        ]
+        finals = fit({"winner": tune.grid_search(runs)})
         scores = {
-            name: statistics.fmean(run.metrics["map"] for run in finals if run.config["winner"] == winner)
-            for name, winner in winners.items()
+            name: statistics.fmean(
+                run.metrics["map"] for run in finals if run.config["winner"]["variant"] == name
+            )
+            for name in spec["variants"]
         }
     Path(SCORES).write_text(json.dumps(scores))
 

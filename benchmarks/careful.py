@@ -1,0 +1,20 @@
+"""A tuned comparison on WikiQA at our defaults, against a Ray Tune script that also counts the search's luck."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.studies import QUICK, Budget, compare, reduced, shipped
+from benchmarks.timing import Row, speedup
+from benchmarks.verdicts import CAREFUL_REPEATS, CAREFUL_TRIALS, DEFAULT
+
+BUDGET = Budget(questions=100, epochs=3, trials=DEFAULT[0], seeds=DEFAULT[1], variants=2)
+
+
+def measure(scratch: Path, quick: bool) -> Iterator[Row]:
+    budget, repeats, trials = (QUICK, 2, 1) if quick else (BUDGET, CAREFUL_REPEATS, CAREFUL_TRIALS)
+    spec = reduced("memory-tuned", shipped("memory-tuned")["search"]["space"], budget)
+    search = spec["search"] | {"trials": repeats * trials, "repeats": repeats}
+    careful = spec | {"search": search, "seeds": repeats}
+    ours, baseline, notes = compare(scratch, {"careful": spec}, "ours", budget, {"careful": careful})
+    notes += f"; the script: {repeats} searches of {trials} trials, {repeats} seeds"
+    yield speedup("Tuned comparison with a verdict", ours, baseline, 3, notes)
