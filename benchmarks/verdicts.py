@@ -14,11 +14,9 @@ from benchmarks.tuning_tables import HELD_OUT, Cell, Table, ablation
 from study.stats import VariantScores, gain_rows
 from study.trainables.runs import Run
 
-STUDIES = 50  # on each table
-TRIALS, SEEDS = (
-    (100, 44, 20, 10),
-    (3, 4, 20),
-)  # the largest first, so that the others find their trials stored
+STUDIES = 40  # on each table
+TRIALS = (100, 44, 20, 10)  # the largest first, so that the others find their trials stored
+SEEDS = (3, 4, 20)
 DEFAULT = (44, 4)
 CAREFUL_REPEATS, CAREFUL_TRIALS, CAREFUL_POOL = 5, 30, 60
 NULL = ("twin", "mirror")

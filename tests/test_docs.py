@@ -14,13 +14,13 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def test_the_example_tunes_and_ablates_a_model_of_its_own(project):
     shutil.copytree(ROOT / "docs/examples", "examples")
-    done = command("examples/spirals.yaml", "search.trials=5", "seeds=3")
+    done = command("examples/spirals.yaml", "search.trials=15", "seeds=6")
     assert done.returncode == 0, done.output
     tables = study.load("results/spirals")
     gains = tables.gains.set_index("variant")
     assert gains["mean"]["full"] > 0.9
     assert gains["verdict"]["linear"] == "worse"
-    assert len(tables.trials) == 20
+    assert len(tables.trials) == 60
 
 
 def anchors(page):

@@ -12,7 +12,7 @@ variants:
   no dropout: {params.dropout: 0}
 
 search:
-  trials: 12
+  trials: 20
   space:
     params.lr: {log: [1e-4, 0.3]}
     params.width: [16, 32, 64]
