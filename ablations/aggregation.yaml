@@ -1,9 +1,9 @@
 description: Does it matter by which sentence vector the memory pools are searched?
 extends: common/both-mmns.yaml
 variants:
-  MMN: {}
-  MMN-avg: {model.aggregate: mean}
-  MMN-bilinear: {model.aggregate: bilinear}
+  MMN: {description: the whole model}
+  MMN-avg: {model.aggregate: mean, description: memory's similar sentences found by mean word vector}
+  MMN-bilinear: {model.aggregate: bilinear, description: memory's similar sentences found by a learned vector}
 paper:
   source: Wu et al. 2023, Table 4
   scores:

@@ -1,10 +1,10 @@
 description: Do the row and column steps need attention?
 extends: common/both-mmns.yaml
 variants:
-  MMN: {}
-  MMN-Ar: {model.attention: columns}
-  MMN-Ac: {model.attention: rows}
-  MMN-A: {model.attention: none}
+  MMN: {description: the whole model}
+  MMN-Ar: {model.attention: columns, description: no attention in the memory's row step}
+  MMN-Ac: {model.attention: rows, description: no attention in the memory's column step}
+  MMN-A: {model.attention: none, description: no attention in the memory}
 paper:
   source: Wu et al. 2023, Tables 4 and 6
   scores:

@@ -4,10 +4,10 @@ description: >-
 extends: common/wikisql.yaml
 metric: f1
 variants:
-  Attentive Bi-LSTM: {}
-  Attentive Multi Bi-LSTM: {model.layers: 2}
-  LSTM: {model.name: lstm}
-  CNN: {model.name: cnn}
+  Attentive Bi-LSTM: {description: reads both ways and attends to the question}
+  Attentive Multi Bi-LSTM: {model.layers: 2, description: two Bi-LSTM layers instead of one}
+  LSTM: {model.name: lstm, description: reads one way and has no attention}
+  CNN: {model.name: cnn, description: a convolution instead of the Bi-LSTM and its attention}
 paper:
   source: Zhang et al., Table 3
   scores:

@@ -5,7 +5,7 @@ model: {name: mmn-plus, l_q: 4, l_a: 8}
 train: {epochs: 4}
 seeds: 3
 variants:
-  MMN: {}
-  no memory: {model.refine: none}
-  with a reader: {model.reader: 16}
-  rank-one similarity: {model.similarity: rank-one, model.exact_match: false}
+  MMN: {description: the whole model}
+  no memory: {model.refine: none, description: the word similarities are scored as they are}
+  with a reader: {model.reader: 16, description: adds a convolution that reads the order of the answer's words}
+  rank-one similarity: {model.similarity: rank-one, model.exact_match: false, description: the paper's word similarity and no bonus for identical words}

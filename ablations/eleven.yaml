@@ -3,18 +3,18 @@ extends: common/wikiqa.yaml
 model: mmn
 seeds: [5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24]
 variants:
-  MMN: {}
-  MMN-Mr: {model.refine: columns}
-  MMN-Mc: {model.refine: rows}
-  MMN-Md: {model.refine: direct}
-  MMN-M: {model.refine: none}
-  MMN-sim: {model.init: similarity}
-  MMN-norm: {model.init: normal}
-  MMN-avg: {model.aggregate: mean}
-  MMN-bilinear: {model.aggregate: bilinear}
-  MMN-Ar: {model.attention: columns}
-  MMN-Ac: {model.attention: rows}
-  MMN-A: {model.attention: none}
+  MMN: {description: the whole model}
+  MMN-Mr: {model.refine: columns, description: memory without its row step}
+  MMN-Mc: {model.refine: rows, description: memory without its column step}
+  MMN-Md: {model.refine: direct, description: memory updated in one step instead of by rows and columns}
+  MMN-M: {model.refine: none, description: no memory}
+  MMN-sim: {model.init: similarity, description: memory starts as the word similarities instead of from similar sentences}
+  MMN-norm: {model.init: normal, description: memory starts as random noise instead of from similar sentences}
+  MMN-avg: {model.aggregate: mean, description: memory's similar sentences found by mean word vector}
+  MMN-bilinear: {model.aggregate: bilinear, description: memory's similar sentences found by a learned vector}
+  MMN-Ar: {model.attention: columns, description: no attention in the memory's row step}
+  MMN-Ac: {model.attention: rows, description: no attention in the memory's column step}
+  MMN-A: {model.attention: none, description: no attention in the memory}
 paper:
   source: Wu et al. 2023, Tables 4 and 6
   scores:

@@ -1,9 +1,9 @@
 description: Does it help to start the memory from pools of similar training sentences?
 extends: common/both-mmns.yaml
 variants:
-  MMN: {}
-  MMN-sim: {model.init: similarity}
-  MMN-norm: {model.init: normal}
+  MMN: {description: the whole model}
+  MMN-sim: {model.init: similarity, description: memory starts as the word similarities instead of from similar sentences}
+  MMN-norm: {model.init: normal, description: memory starts as random noise instead of from similar sentences}
 paper:
   source: Wu et al. 2023, Table 4
   scores:

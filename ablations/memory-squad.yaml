@@ -1,14 +1,14 @@
 description: Does MMN need its memory, its two steps and their attention to extract spans? On a subset of SQuAD.
 extends: common/squad.yaml
 variants:
-  MMN: {}
-  MMN-Mr: {model.refine: columns}
-  MMN-Mc: {model.refine: rows}
-  MMN-Md: {model.refine: direct}
-  MMN-M: {model.refine: none}
-  MMN-Ar: {model.attention: columns}
-  MMN-Ac: {model.attention: rows}
-  MMN-A: {model.attention: none}
+  MMN: {description: the whole model}
+  MMN-Mr: {model.refine: columns, description: memory without its row step}
+  MMN-Mc: {model.refine: rows, description: memory without its column step}
+  MMN-Md: {model.refine: direct, description: memory updated in one step instead of by rows and columns}
+  MMN-M: {model.refine: none, description: no memory}
+  MMN-Ar: {model.attention: columns, description: no attention in the memory's row step}
+  MMN-Ac: {model.attention: rows, description: no attention in the memory's column step}
+  MMN-A: {model.attention: none, description: no attention in the memory}
 paper:
   source: Wu et al. 2023, Tables 4 and 6, on all of SQuAD
   scores:

@@ -1,11 +1,11 @@
 description: The memory ablation of mmn-plus, with the same search budget for every variant.
 extends: common/wikiqa.yaml
 variants:
-  MMN: {}
-  MMN-Mr: {model.refine: columns}
-  MMN-Mc: {model.refine: rows}
-  MMN-Md: {model.refine: direct}
-  MMN-M: {model.refine: none}
+  MMN: {description: the whole model}
+  MMN-Mr: {model.refine: columns, description: memory without its row step}
+  MMN-Mc: {model.refine: rows, description: memory without its column step}
+  MMN-Md: {model.refine: direct, description: memory updated in one step instead of by rows and columns}
+  MMN-M: {model.refine: none, description: no memory}
 search:
   trials: 12
   space:

@@ -1,11 +1,11 @@
 description: Does MMN need its memory, and both steps that refine it?
 extends: common/both-mmns.yaml
 variants:
-  MMN: {}
-  MMN-Mr: {model.refine: columns}
-  MMN-Mc: {model.refine: rows}
-  MMN-Md: {model.refine: direct}
-  MMN-M: {model.refine: none}
+  MMN: {description: the whole model}
+  MMN-Mr: {model.refine: columns, description: memory without its row step}
+  MMN-Mc: {model.refine: rows, description: memory without its column step}
+  MMN-Md: {model.refine: direct, description: memory updated in one step instead of by rows and columns}
+  MMN-M: {model.refine: none, description: no memory}
 paper:
   source: Wu et al. 2023, Table 4
   scores:

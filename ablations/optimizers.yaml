@@ -4,8 +4,8 @@ description: >-
 extends: common/wikisql.yaml
 metric: f1
 variants:
-  Adam: {}
-  AdaGrad: {train.optimizer: adagrad, train.lr: 0.01}
-  SGD: {train.optimizer: sgd, train.lr: 0.01}
-  RMSprop: {train.optimizer: rmsprop, train.lr: 0.001}
-  AdaDelta: {train.optimizer: adadelta, train.lr: 1.0}
+  Adam: {description: adaptive steps with momentum}
+  AdaGrad: {train.optimizer: adagrad, train.lr: 0.01, description: steps shrink with the sum of past gradients}
+  SGD: {train.optimizer: sgd, train.lr: 0.01, description: plain gradient steps}
+  RMSprop: {train.optimizer: rmsprop, train.lr: 0.001, description: adaptive steps without momentum}
+  AdaDelta: {train.optimizer: adadelta, train.lr: 1.0, description: steps sized by past steps}

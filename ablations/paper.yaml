@@ -23,8 +23,8 @@ train:
 seeds: 5
 metric: map
 variants:
-  MMN: {}
-  scalar reading of Eq. 2: {model.similarity: scalar}
+  MMN: {description: word similarity is a product of one number for each word}
+  scalar reading of Eq. 2: {model.similarity: scalar, description: word similarity is a scaled dot product}
 paper:
   source: Wu et al. 2023, on WikiQA
   scores:

@@ -3,5 +3,5 @@ extends: common/wikiqa.yaml
 model: mmn
 seeds: 3
 variants:
-  rank-one: {}
-  scalar: {model.similarity: scalar}
+  rank-one: {description: word similarity is a product of one number for each word}
+  scalar: {model.similarity: scalar, description: word similarity is a scaled dot product}

@@ -1,6 +1,6 @@
 description: Does a first training stage on Stack Exchange help on WikiQA?
 extends: common/wikiqa.yaml
 variants:
-  MMN: {}
-  MMN+Tr: {transfer.data: stackexchange}
-  first stage only: {transfer.data: stackexchange, train.epochs: 0}
+  MMN: {description: trained on WikiQA alone}
+  MMN+Tr: {transfer.data: stackexchange, description: trained on Stack Exchange and then on WikiQA}
+  first stage only: {transfer.data: stackexchange, train.epochs: 0, description: trained on Stack Exchange alone}

@@ -6,10 +6,10 @@ train: {epochs: 1}
 seeds: 3
 metric: map
 variants:
-  MMN: {}
-  plain: {model.name: cross-encoder}
-  untouched: {model.name: cross-encoder, train.epochs: 0}
-  MMN-M: {model.refine: none}
+  MMN: {description: MMN on top of the fine-tuned transformer}
+  plain: {model.name: cross-encoder, description: the transformer's own head instead of MMN}
+  untouched: {model.name: cross-encoder, train.epochs: 0, description: the checkpoint with no fine-tuning}
+  MMN-M: {model.refine: none, description: no memory}
 paper:
   source: Wu et al. 2023
   scores:

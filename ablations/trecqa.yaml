@@ -3,9 +3,9 @@ extends: common/wikiqa.yaml
 data: trecqa
 seeds: 3
 variants:
-  MMN: {}
-  GloVe: {encoder: glove.6B.50d}
-  from WikiQA: {transfer.data: wikiqa}
+  MMN: {description: MiniLM word vectors and TREC-QA alone}
+  GloVe: {encoder: glove.6B.50d, description: GloVe word vectors instead of MiniLM's}
+  from WikiQA: {transfer.data: wikiqa, description: trained on WikiQA first}
 paper:
   source: Wu et al. 2023, Table 3
   scores:

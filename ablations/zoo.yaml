@@ -2,13 +2,13 @@ description: Every trained model on static vectors, on WikiQA and on clean TREC-
 extends: common/wikiqa.yaml
 seeds: 3
 across:
-  WikiQA: {data: wikiqa}
-  TREC-QA: {data: trecqa}
+  WikiQA: {data: wikiqa, description: search queries answered by Wikipedia sentences}
+  TREC-QA: {data: trecqa, description: factoid questions answered by news sentences}
 variants:
-  mmn-plus: {}
-  mmn: {model: mmn}
-  cam: {model: cam}
-  attentive-bilstm: {model: attentive-bilstm}
-  attentive-bilstm, 2 layers: {model: {name: attentive-bilstm, layers: 2}}
-  lstm: {model: lstm}
-  cnn: {model: cnn}
+  mmn-plus: {description: memory network with our repairs}
+  mmn: {model: mmn, description: memory network as its paper prints it}
+  cam: {model: cam, description: compares aligned words and pools them with a convolution}
+  attentive-bilstm: {model: attentive-bilstm, description: Bi-LSTM that attends to the question}
+  attentive-bilstm, 2 layers: {model: {name: attentive-bilstm, layers: 2}, description: the same with two layers}
+  lstm: {model: lstm, description: one-way LSTM with no attention}
+  cnn: {model: cnn, description: convolution with no attention}

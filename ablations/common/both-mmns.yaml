@@ -1,4 +1,4 @@
 extends: wikiqa.yaml
 across:
-  printed: {model.name: mmn}
-  plus: {model.name: mmn-plus}
+  printed: {model.name: mmn, description: MMN as its paper prints it}
+  plus: {model.name: mmn-plus, description: MMN with our repairs}

@@ -5,5 +5,5 @@ train: {epochs: 2}
 seeds: 3
 metric: f1
 across:
-  printed: {model.name: mmn}
-  plus: {model.name: mmn-plus}
+  printed: {model.name: mmn, description: MMN as its paper prints it}
+  plus: {model.name: mmn-plus, description: MMN with our repairs}

@@ -146,6 +146,8 @@ def _manifest(planner: Planner, notes: Sequence[str], origin: dict[str, Any]) ->
         {
             **spec.model_dump(include={"name", "margin", "seeds", "show_text", "split"}),
             "description": masked_text(spec.description),
+            "descriptions": {name: masked_text(text) for name, text in plan.descriptions.items()},
+            "group_descriptions": {name: masked_text(text) for name, text in plan.group_descriptions.items()},
             "sweep": masked(spec.sweep),
             "metric": "",  # the metrics are known only from the results
             "modes": {},

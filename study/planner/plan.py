@@ -16,7 +16,7 @@ from study.planner.spaces import narrow_spaces
 from study.protocol import Entry, Layer, Location, Settings
 from study.spec.dotted import flatten
 from study.spec.reader import Document, blame, read, settings_of
-from study.spec.schema import MAX_RUNS, Metric, Spec
+from study.spec.schema import DESCRIPTION, MAX_RUNS, Metric, Spec, descriptions_of
 from study.spec.space import Space
 from study.trainables.command import Command
 from study.trainables.program import Program
@@ -76,6 +76,15 @@ class Plan:
     @property
     def arms(self) -> list[Arm]:
         return list(self.untuned)
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        """By variant."""
+        return descriptions_of(self.spec.variants)
+
+    @property
+    def group_descriptions(self) -> dict[str, str]:
+        return descriptions_of(self.spec.across)
 
 
 def load_plan(
@@ -148,7 +157,8 @@ def _labelled(document: Document, section: str, kind: str) -> dict[str, Layer]:
     for label, values in getattr(document.spec, section).items():
         source = document.source(f"{section}.{label}")
         with blame(origin := f"{source.origin}, {kind} {label}"):
-            layers[label] = Layer(settings_of(values), source.folder, origin)
+            overrides = {key: value for key, value in values.items() if key != DESCRIPTION}
+            layers[label] = Layer(settings_of(overrides), source.folder, origin)
     return layers
 
 

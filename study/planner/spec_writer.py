@@ -10,6 +10,7 @@ from study.planner.planner import Planner
 from study.protocol import Entry, Location, Settings
 from study.spec import yaml_text
 from study.spec.dotted import nest
+from study.spec.schema import DESCRIPTION
 from study.support.masking import masked
 
 
@@ -61,10 +62,13 @@ def resolved_spec(plan: Plan, folder: Path | None) -> str:
     baselines = {group: arms[0] for group, arms in plan.groups.items() if group}
     labelled = {
         "variants": {
-            arm.variant: relative(overrides(plan, arm), folder) for arm in plan.groups[plan.arms[0].group]
+            arm.variant: _described(plan.descriptions, arm.variant) | relative(overrides(plan, arm), folder)
+            for arm in plan.groups[plan.arms[0].group]
         },
         "across": {
-            group: relative(overrides(plan, arm, 0), folder) | _own_metric(plan, arm)
+            group: _described(plan.group_descriptions, group)
+            | relative(overrides(plan, arm, 0), folder)
+            | _own_metric(plan, arm)
             for group, arm in baselines.items()
         },
     }
@@ -80,7 +84,8 @@ def best_spec(plan: Plan, tuned: Mapping[Arm, Settings], folder: Path | None) ->
     # A function's params must all be declared; in the zoo, one variant's key may be unknown to another.
     base = tuned[first] if plan.spec.is_own_code else _shared(list(tuned.values()))
     variants = {
-        arm.variant: relative(
+        arm.variant: _described(plan.descriptions, arm.variant)
+        | relative(
             {key: value for key, value in settings.items() if (key, value) not in base.items()}, folder
         )
         for arm, settings in tuned.items()
@@ -101,6 +106,10 @@ def _shared(settings: Sequence[Settings]) -> Settings:
         for key, value in settings[0].items()
         if all(key in s and s[key] == value for s in settings)
     }
+
+
+def _described(descriptions: Mapping[str, str], label: str) -> dict[str, str]:
+    return {DESCRIPTION: descriptions[label]} if label in descriptions else {}
 
 
 def _own_metric(plan: Plan, arm: Arm) -> dict[str, Any]:

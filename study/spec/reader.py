@@ -11,13 +11,14 @@ from pydantic import BaseModel, ValidationError
 from study.errors import SettingError, StudyError, suggest
 from study.protocol import Layer, Settings
 from study.spec.dotted import flatten, overlaps
-from study.spec.schema import Metric, Paper, Resources, Spec
+from study.spec.schema import DESCRIPTION, Metric, Paper, Resources, Spec
 from study.spec.search import Search
 from study.spec.yaml_text import Doubtful, advice_on, parse, texts_in
 from study.support.masking import HIDDEN
 
 NAMED = ("data", "encoder", "model")  # `model: mmn` is short for `model: {name: mmn}`
 SECTIONS = (*NAMED, "train", "transfer", "params")
+LABELLED = ("variants", "across")  # these map labels to overrides
 # On the command line, their values are taken as typed and not parsed as YAML.
 TEXT_KEYS = ("name", "description", "storage", "reports", "trainable", "command", "read", "read_from")
 COMMAND_LINE = "the command line"
@@ -97,7 +98,7 @@ def _plain(value: Any) -> Any:
 def _check_texts(keys: Mapping[str, Any], sources: Mapping[str, Layer], layers: Sequence[Layer]) -> None:
     """Refuse text that stands in for a value, unless a later layer gives the value."""
     for key, text in texts_in(keys):
-        if _section(key) != "description" and (problem := _problem_with(key, text)):
+        if not _is_description(key) and (problem := _problem_with(key, text)):
             raise StudyError(f"{_source(sources, key).origin}: {key}: {problem}")
     for index, layer in enumerate(layers):
         later = [key for other in layers[index + 1 :] for key in other.values]
@@ -114,6 +115,11 @@ def _problem_with(key: str, text: str) -> str | None:
     if isinstance(text, Doubtful) and reaches_own_code:
         return f'{text} would arrive as text; {advice_on(text)}, or "{text}" in quotes if it is text'
     return None
+
+
+def _is_description(key: str) -> bool:
+    """The study's, or a label's as in variants.small.description."""
+    return key == DESCRIPTION or (_section(key) in LABELLED and key.split(".", 2)[2:] == [DESCRIPTION])
 
 
 def _section(key: Any) -> str:
@@ -153,7 +159,7 @@ def _parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
             raise StudyError(f"{COMMAND_LINE}: {override!r} is not key=value, as in train.epochs=3")
         if key in typed:
             raise StudyError(f"{COMMAND_LINE}: {key}: is given twice; keep one")
-        is_text = _section(key) in TEXT_KEYS and key != "read"
+        is_text = (_section(key) in TEXT_KEYS and key != "read") or _is_description(key)
         typed[key] = text if is_text else parse(text, f"{COMMAND_LINE}: {key}")
     return typed
 
@@ -166,7 +172,7 @@ def _merge(keys: dict[str, Any], sources: dict[str, Layer], layer: Layer, key: s
         for inner, item in value.items():
             _merge(keys, sources, layer, f"{key}.{inner}", item)
         return
-    *path, name = key.split(".", 2 if _section(key) in ("search", "variants", "across") else 1)
+    *path, name = key.split(".", 2 if _section(key) in ("search", *LABELLED) else 1)
     if (
         key in ("variants", "sweep")
         and value

@@ -1,6 +1,7 @@
 """The keys of a spec, other than the settings that belong to its trainable."""
 
 import re
+from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
@@ -14,6 +15,13 @@ from study.spec.search import Search
 from study.spec.section import MAX_RUNS, Count, Section
 
 SEARCH_SEED = 1_000_003  # search trials train on this seed, so final runs may not
+DESCRIPTION = "description"  # among a label's overrides, the one key that is no setting
+
+
+def descriptions_of(labelled: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+    """By label, on one line each. Labels without one are left out."""
+    texts = {label: " ".join(values.get(DESCRIPTION, "").split()) for label, values in labelled.items()}
+    return {label: text for label, text in texts.items() if text}
 
 
 class Metric(Section):
@@ -95,12 +103,14 @@ class Spec(Section):
         {}, description="Files or folders that the function reads: a list, or by name."
     )
     variants: dict[str, dict[str, Any]] = Field(
-        {}, description="Overrides by label. The first is the baseline."
+        {}, description="Overrides by label, each with an optional `description`. The first is the baseline."
     )
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
         {}, description="One variant for each value, or combination of values."
     )
-    across: dict[str, dict[str, Any]] = Field({}, description="Column groups, each with its own baseline.")
+    across: dict[str, dict[str, Any]] = Field(
+        {}, description="Groups such as data sets, written like `variants`. Each has its own baseline."
+    )
     seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field(
         [0, 1, 2], min_length=1, description="A count (seeds 0 to N-1) or a list."
     )
@@ -184,6 +194,9 @@ class Spec(Section):
             raise ValueError("must map labels to overrides, as in {full: {}, small: {model.hops: 1}}")
         if len({str(label).strip() for label in labelled} - {""}) < len(labelled):
             raise ValueError("has an empty or repeated label")
+        for label, values in labelled.items():
+            if isinstance(values, dict) and not isinstance(values.get(DESCRIPTION, ""), str):
+                raise ValueError(f"{label}: description must be text; got {values[DESCRIPTION]!r}")
         return {str(label): {} if values is None else values for label, values in labelled.items()}
 
     @field_validator("reports")

@@ -36,6 +36,8 @@ class Manifest(BaseModel):
     margin: float | None = None  # in the metric's own units
     groups: list[str]
     variants: dict[str, Settings]  # each one's overrides; the first is the baseline
+    descriptions: dict[str, str] = {}  # in plain words, for the variants that have one
+    group_descriptions: dict[str, str] = {}
     sweep: dict[str, list[Any]] = {}
     seeds: list[int]
     planned: int  # final runs; `runs` has fewer rows while the study is unfinished
