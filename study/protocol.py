@@ -7,7 +7,8 @@ or yields one per epoch:
 
 A value is a number, or one number per example. An epoch may lack its dev score, and may give its own
 number as "epoch". A result with only "test" is not an epoch: it holds the scores of the best epoch so
-far, so that the test set need be scored only once.
+far, so that the test set need be scored only once. With `scoring:` in the spec, a split may give
+"predictions" and "labels", from which those metrics are computed.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -66,6 +67,9 @@ class Context:
     metric: str = ""  # picks the best epoch on dev; of equal epochs, the first
     mode: Mode = "max"
     final: bool = True  # a search trial needs no test score and no artifact
+    fold: int | None = None  # with `folds:` in the spec, the one to test on, counted from 0
+    folds: int | None = None
+    scoring: Mapping[str, Callable[[Any, Any], float]] = field(default_factory=dict)  # the spec's, by metric
     report: Callable[[Result], None] = lambda result: (
         None
     )  # in place of `yield`, where a framework owns the loop

@@ -24,6 +24,9 @@ class Task:
     named: Sequence[Path] = ()  # the files and folders that its settings name
     final: bool = True
     timeout: float | None = None
+    scoring: Mapping[str, str] = field(default_factory=dict)
+    folds: int | None = None
+    fold: int | None = None
 
     @classmethod
     def of(
@@ -43,6 +46,9 @@ class Task:
             named=configuration.named,
             final=not runs[0].search,
             timeout=runs[0].timeout,
+            scoring=configuration.scoring,
+            folds=configuration.folds,
+            fold=configuration.fold,
         )
 
 

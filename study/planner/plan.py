@@ -15,6 +15,7 @@ from study.errors import SettingError, StudyError, suggest
 from study.planner.budget import Budget, budget_of
 from study.planner.checks import check_keys, check_overrides_matter
 from study.planner.spaces import MAX_GRID, narrow_spaces
+from study.planner.variants import groups_of, sweep_points, variant_descriptions, variants_of
 from study.protocol import Entry, Layer, Location, Settings
 from study.spec.constraint import Constraint
 from study.spec.dotted import flatten
@@ -82,7 +83,8 @@ class Arm:
         return self.program.configure(self.resolve(tuned), self.metric)
 
     def run(self, configuration: Configuration, seed: int) -> Run:
-        return Run(configuration, seed, self.label, f"{self.label}, seed {seed}", self.timeout)
+        fold = "" if configuration.fold is None else f", fold {configuration.fold}"
+        return Run(configuration, seed, self.label, f"{self.label}, seed {seed}{fold}", self.timeout)
 
 
 def _cleared(choices: Settings) -> list[Layer]:
@@ -111,7 +113,7 @@ class Plan:
     @property
     def descriptions(self) -> dict[str, str]:
         """By variant."""
-        return descriptions_of(self.spec.variants)
+        return variant_descriptions(self.spec)
 
     @property
     def group_descriptions(self) -> dict[str, str]:
@@ -129,9 +131,9 @@ def make_plan(
 ) -> Plan:
     """`function` trains in place of the spec's `trainable`. For `defaults`, see `Program`."""
     program = _program(document, function, defaults)
-    groups, variants = _labelled(document, "across", "group") or {"": Layer({})}, _variants(document)
+    groups, variants = groups_of(document), variants_of(document)
     check_keys(document, groups.values(), variants.values(), program)
-    swept = dict(zip(variants, _sweep_points(document.spec), strict=False))
+    swept = dict(zip(variants, sweep_points(document.spec), strict=False))
     arms, settings = [], []
     for (group, column), (variant, row) in product(groups.items(), variants.items()):
         arm, resolved = _arm(document, program, group, column, variant, row, swept.get(variant, {}))
@@ -150,7 +152,11 @@ def make_plan(
         _check_distinct(document, members, untuned)
     references = {group: _references(members[0], untuned[members[0]]) for group, members in by_group.items()}
     with blame(document.source("search").origin):
-        budgets = {group: budget_of(document.spec, members) for group, members in by_group.items()}
+        # An overall verdict averages the groups seed by seed, so they must share their searches and looks.
+        budgets = {
+            group: budget_of(document.spec, arms if document.spec.overall else members)
+            for group, members in by_group.items()
+        }
     return Plan(document, program, by_group, untuned, references, budgets)
 
 
@@ -167,6 +173,9 @@ def _program(
         Location.of(name, document.source("preload").folder) if name.endswith(".py") else name
         for name in spec.preload
     ]
+    scoring = {
+        name: Entry.of(entry, document.source(f"scoring.{name}").folder) for name, entry in spec.scoring.items()
+    }
     workdir = source.folder.resolve() if spec.command else Path.cwd()
     if spec.workdir:
         workdir = Path(Location.of(spec.workdir, document.source("workdir").folder))
@@ -181,41 +190,9 @@ def _program(
             if spec.command
             else function or Entry.of(spec.trainable or BUILT_IN, source.folder)
         )
-        return Program(target, Project(workdir, outputs), inputs, preload, defaults)
+        return Program(target, Project(workdir, outputs), inputs, preload, defaults, scoring, spec.folds)
     except StudyError as error:
         raise StudyError(f"{source.origin}: {error}") from None
-
-
-def _labelled(document: Document, section: str, kind: str) -> dict[str, Layer]:
-    layers = {}
-    for label, values in getattr(document.spec, section).items():
-        source = document.source(f"{section}.{label}")
-        with blame(origin := f"{source.origin}, {kind} {label}"):
-            overrides = {key: value for key, value in values.items() if key != DESCRIPTION}
-            layers[label] = Layer(settings_of(overrides), source.folder, origin)
-    return layers
-
-
-def _variants(document: Document) -> dict[str, Layer]:
-    spec, source = document.spec, document.source("sweep")
-    count = len(spec.variants) or math.prod(map(len, spec.sweep.values()))
-    trials = (spec.search.trials or 0) * spec.search.trial_seeds if spec.search else 0
-    if (runs := count * max(len(spec.across), 1) * (len(spec.seeds) + trials)) > MAX_RUNS:
-        raise StudyError(f"{source.origin}: the study has {runs:,} runs, and the limit is {MAX_RUNS:,}")
-    if not spec.sweep:
-        return _labelled(document, "variants", "variant") or {"base": Layer({})}
-    variants = {}
-    for point in _sweep_points(spec):
-        label = ", ".join(f"{key}={v if isinstance(v, str) else json.dumps(v)}" for key, v in point.items())
-        if label in variants:
-            raise StudyError(f"{source.origin}: sweep: lists {label} twice")
-        with blame(origin := f"{source.origin}, sweep"):
-            variants[label] = Layer(settings_of(point), source.folder, origin)
-    return variants
-
-
-def _sweep_points(spec: Spec) -> list[Settings]:
-    return [dict(zip(spec.sweep, values, strict=True)) for values in product(*spec.sweep.values())]
 
 
 def _arm(

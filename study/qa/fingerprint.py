@@ -17,6 +17,7 @@ LEFT_OUT = {
     "fingerprint.py": "it decides which files count",
 }
 KEPT = {"data/records.py"}  # runs use its `Question` and `wording`
+JACKKNIFE = PACKAGE / "support/jackknife.py"  # a classifier's metrics use it
 
 
 def computing_files() -> list[Path]:
@@ -25,4 +26,4 @@ def computing_files() -> list[Path]:
     counted = {
         file for file in qa.rglob("*.py") if not any(file.is_relative_to(qa / name) for name in LEFT_OUT)
     }
-    return sorted({*counted, *(qa / name for name in KEPT), *(PACKAGE / "zoo").rglob("*.py")})
+    return sorted({*counted, *(qa / name for name in KEPT), *(PACKAGE / "zoo").rglob("*.py"), JACKKNIFE})

@@ -18,7 +18,8 @@ from study.support.masking import HIDDEN
 
 NAMED = ("data", "encoder", "model")  # `model: mmn` is short for `model: {name: mmn}`
 SECTIONS = (*NAMED, "train", "transfer", "params")
-LABELLED = ("variants", "across")  # these map labels to overrides
+LABELLED = ("variants", "components", "across")  # these map labels to overrides
+KINDS_OF_VARIANT = ("variants", "sweep", "components")
 # On the command line, their values are taken as typed and not parsed as YAML.
 TEXT_KEYS = ("name", "description", "storage", "reports", "trainable", "command", "read", "read_from")
 COMMAND_LINE = "the command line"
@@ -173,12 +174,8 @@ def _merge(keys: dict[str, Any], sources: dict[str, Layer], layer: Layer, key: s
             _merge(keys, sources, layer, f"{key}.{inner}", item)
         return
     *path, name = key.split(".", 2 if _section(key) in ("search", *LABELLED) else 1)
-    if (
-        key in ("variants", "sweep")
-        and value
-        and sources.get("variants", sources.get("sweep", layer)) is not layer
-    ):
-        keys.pop("sweep" if key == "variants" else "variants", None)
+    if key in KINDS_OF_VARIANT and value:
+        _drop_other_kinds(keys, sources, layer, key)
     if path == ["metric"] and isinstance(keys.get("metric"), str):
         keys["metric"] = {"name": keys["metric"]}
     for depth, part in enumerate(path):
@@ -193,6 +190,14 @@ def _merge(keys: dict[str, Any], sources: dict[str, Layer], layer: Layer, key: s
     for inner in [known for known in sources if known.startswith(f"{key}.")]:
         del sources[inner]
     sources[key] = layer
+
+
+def _drop_other_kinds(keys: dict[str, Any], sources: Mapping[str, Layer], layer: Layer, kind: str) -> None:
+    """A layer's variants replace those that it inherits, in whichever way each gives them."""
+    others = [other for other in KINDS_OF_VARIANT if other != kind]
+    for key in others if kind == "components" else [*others, "design"]:
+        if sources.get(key, layer) is not layer:
+            keys.pop(key, None)
 
 
 def _source(sources: Mapping[str, Layer], key: str) -> Layer:

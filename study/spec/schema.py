@@ -3,14 +3,17 @@
 import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from study.errors import SettingError
 from study.protocol import Mode
+from study.spec.components import Design, cells_of
 from study.spec.direction import KNOWN, usual_mode
 from study.spec.dotted import flatten
+from study.spec.parts import Metric, Paper, Resources
 from study.spec.search import Search
 from study.spec.section import MAX_RUNS, Count, Section
 
@@ -21,54 +24,6 @@ def descriptions_of(labelled: Mapping[str, Mapping[str, Any]]) -> dict[str, str]
     """By label, on one line each. Labels without one are left out."""
     texts = {label: " ".join(values.get(DESCRIPTION, "").split()) for label, values in labelled.items()}
     return {label: text for label, text in texts.items() if text}
-
-
-class Metric(Section):
-    name: str = Field(min_length=1, description="A dev metric that the trainable reports.")
-    mode: Mode = Field(description="Whether less or more is better. Needed unless the name is well known.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _complete(cls, written: Any) -> Any:
-        written = {"name": written} if isinstance(written, str) else written
-        if not isinstance(written, dict) or "mode" in written or not written.get("name"):
-            return written
-        name = str(written["name"])
-        if mode := usual_mode(name):
-            return {"mode": mode, **written}
-        slips = [known for known in KNOWN if sorted(known) == sorted(name.lower())]
-        slips += get_close_matches(name.lower(), KNOWN, cutoff=0.85)
-        raise SettingError(
-            "metric",
-            f"cannot tell whether more {name} is better; write `metric: {{name: {name}, mode: max}}` "
-            "if it is, or `mode: min` if less is" + (f" (or did you mean {slips[0]}?)" if slips else ""),
-        )
-
-
-class Resources(Section):
-    cpu: float = Field(1, gt=0, description="Cores for each worker of a run.")
-    gpu: float | None = Field(
-        None, ge=0, description="GPUs for each worker. Default: 0.25 if there is a GPU."
-    )
-    workers: Count = Field(1, description="Processes that train one run together, with DDP.")
-    parallel: Count | None = Field(None, description="The most runs at once. Default: as many as fit.")
-    autoscale: bool = Field(
-        False,
-        description="Ask for `parallel` runs (default 8) whatever is up, and wait for nodes, as on KubeRay.",
-    )
-    checkpoint_seconds: float = Field(30, ge=0, description="The least time between stored checkpoints.")
-
-    @field_validator("cpu", "gpu")
-    @classmethod
-    def _whole_above_one(cls, amount: float | None) -> float | None:
-        if amount and amount > 1 and amount % 1:
-            raise ValueError("must be a whole number where it is above 1")
-        return amount
-
-
-class Paper(Section):
-    source: str = Field(description="Where the figures are printed.")
-    scores: dict[str, dict[str, float]] = Field(description="By variant or other label, then by metric.")
 
 
 class Spec(Section):
@@ -107,8 +62,19 @@ class Spec(Section):
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
         {}, description="One variant for each value, or combination of values."
     )
+    components: dict[str, dict[str, Any]] = Field(
+        {}, description="For each part of the model, the overrides that take it out. In place of `variants`."
+    )
+    design: Design = Field("leave-one-out", description="Which combinations of `components` are trained.")
+    compare: list[Annotated[list[str], Field(min_length=2, max_length=2)]] = Field(
+        [], description="More pairs of variants to test: `[[C, B]]` is C against B."
+    )
     across: dict[str, dict[str, Any]] = Field(
         {}, description="Groups such as data sets, written like `variants`. Each has its own baseline."
+    )
+    overall: bool = Field(False, description="One more verdict for each variant, over all the groups.")
+    folds: Annotated[Count, Field(ge=2)] | None = Field(
+        None, description="Cross-validation: each seed trains once on each fold, `context.fold` or `{fold}`."
     )
     seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field(
         [0, 1, 2],
@@ -119,6 +85,12 @@ class Spec(Section):
         None, description="Picks the best epoch and trial, on dev. A name, or a mapping."
     )
     modes: dict[str, Mode] = Field({}, description="`min` or `max` by metric, where its name does not tell.")
+    scoring: dict[str, str] = Field(
+        {}, description="By metric, a function of labels and predictions, as in `auc: my_metrics.py:auc`."
+    )
+    costs: list[str] = Field(
+        [], description="What to draw the score against: `seconds`, `parameters`, metrics or `info` values."
+    )
     split: Literal["dev", "test"] = Field(
         "test", description="`dev` compares on dev and shows no test score."
     )
@@ -137,6 +109,11 @@ class Spec(Section):
         """Whether the user's function or command trains, in place of the zoo."""
         return bool(self.trainable or self.command)
 
+    @cached_property
+    def cells(self) -> dict[str, list[str]]:
+        """By variant, the components that it lacks."""
+        return cells_of(list(self.components), self.design) if self.components else {}
+
     @field_validator("command", mode="before")
     @classmethod
     def _text_or_words(cls, command: Any) -> Any:
@@ -152,7 +129,7 @@ class Spec(Section):
     def _dotted(cls, read: Any) -> Any:
         return flatten(read) if isinstance(read, dict) else read
 
-    @field_validator("preload", mode="before")
+    @field_validator("preload", "costs", mode="before")
     @classmethod
     def _one_or_several(cls, names: Any) -> Any:
         return [names] if isinstance(names, str) else names
@@ -211,7 +188,7 @@ class Spec(Section):
         inputs = [inputs] if isinstance(inputs, str) else inputs
         return {str(name): name for name in inputs} if isinstance(inputs, list) else inputs
 
-    @field_validator("variants", "across", mode="before")
+    @field_validator("variants", "components", "across", mode="before")
     @classmethod
     def _empty_overrides(cls, labelled: Any) -> Any:
         if not isinstance(labelled, dict):
@@ -243,6 +220,12 @@ class Spec(Section):
     def _one_kind_of_variant(self) -> Self:
         if self.variants and self.sweep:
             raise ValueError("give either variants or sweep; `across` can hold the other")
+        if self.components and (self.variants or self.sweep):
+            raise ValueError("components make the variants, so give no variants or sweep; `across` can hold those")
+        if "design" in self.model_fields_set and not self.components:
+            raise ValueError("design needs `components`")
+        if any("," in name or "×" in name for name in self.components):
+            raise ValueError("a component's name cannot hold a comma or ×, which join names in labels")
         return self
 
     @model_validator(mode="after")
@@ -251,4 +234,6 @@ class Spec(Section):
             raise ValueError("give either trainable or command")
         if (self.read or self.read_from) and not self.command:
             raise ValueError("read and read_from need a `command:`; a function returns its scores")
+        if (self.folds or self.scoring) and not self.is_own_code:
+            raise ValueError("folds and scoring need a `trainable:` or `command:`; the zoo has its own splits and metrics")
         return self

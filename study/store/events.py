@@ -25,6 +25,7 @@ class Outcome:
     best_epoch: int | None = None
     scores: dict[str, dict[str, float]] = field(default_factory=dict)  # the best epoch's means, by split
     parameters: int | None = None
+    info: dict[str, float] = field(default_factory=dict)  # its other numbers, such as a latency
     cases: dict[str, Any] = field(default_factory=dict)  # by split
     seconds: float = 0
     device: str = ""

@@ -47,6 +47,7 @@ class Record(Stored):
     best_epoch: int | None = None
     scores: dict[str, dict[str, float]] = {}  # the best epoch's means, by split
     parameters: int | None = None
+    info: dict[str, float] = {}
     cases: dict[str, object] = {}  # by split
     seconds: float = 0
     device: str = ""

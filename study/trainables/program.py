@@ -34,6 +34,8 @@ class Program:
         inputs: Mapping[str, Location],
         preload: Sequence[str] = (),
         defaults: Mapping[str, str] | None = None,
+        scoring: Mapping[str, Entry] | None = None,
+        folds: int | None = None,
     ) -> None:
         """`defaults` are parameters, each with a value's digest, that leave an id as it is without them."""
         self.project, self.preload, self._defaults = project, preload, defaults or {}
@@ -52,6 +54,12 @@ class Program:
                 self._captured(target),
                 {"the trainable": getattr(target, "__name__", "")},
             )
+        self.scoring, self.folds = scoring or {}, folds
+        for metric, entry in self.scoring.items():
+            self.code[entry] = sources.own_code(entry, project.folder)
+            self._key[f"scoring.{metric}"] = Path(entry).name
+        if folds:
+            self._key["folds"] = str(folds)
         self._digests = {name: value for code in self.code.values() for name, value in code.digests.items()}
         self.inputs = {name: local_copy(location) for name, location in inputs.items()}
         for name, path in self.inputs.items():
@@ -98,7 +106,7 @@ class Program:
         first_stage = self.configure(earlier, metric) if earlier else None
         if first_stage:
             key["first stage"] = first_stage.id
-        return Configuration(settings, metric, key, code, named, first_stage)
+        return Configuration(settings, metric, key, code, named, first_stage, self.scoring, self.folds)
 
     def prepare(self, settings: Settings) -> dict[str, Path]:
         """What a run is given must be made from the data that its id stands for."""

@@ -1,7 +1,7 @@
 """Runs and their ids. An id says what is asked for; a result adds what it was trained on, as its `Usage`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -20,10 +20,28 @@ class Configuration:
     code: Mapping[str, str]  # digests by file
     named: Sequence[Path] = ()  # the files and folders that its parameters or its command name
     first_stage: "Configuration | None" = None
+    scoring: Mapping[str, str] = field(default_factory=dict)  # entries by metric
+    folds: int | None = None
+    fold: int | None = None
 
     @cached_property
     def id(self) -> str:
         return digest(self.key)
+
+    @cached_property
+    def by_fold(self) -> Sequence["Configuration"]:
+        """What a seed trains: one for each fold, or just this one."""
+        if not self.folds:
+            return [self]
+        return [
+            replace(
+                self,
+                key={**self.key, "the fold": str(fold)},
+                fold=fold,
+                first_stage=self.first_stage and self.first_stage.by_fold[fold],
+            )
+            for fold in range(self.folds)
+        ]
 
 
 @dataclass(frozen=True)

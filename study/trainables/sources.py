@@ -45,6 +45,16 @@ def snapshot(entry: str, folder: Path | None = None) -> Code:
     return code
 
 
+def own_code(entry: str, folder: Path) -> Code:
+    """As `snapshot`, but nothing for a library's function, such as sklearn.metrics:f1_score: its version counts."""
+    module = entry.rpartition(":")[0]
+    if module and not module.endswith(".py"):
+        local = imported_code([module], folder)
+        if not local.sources and _installed_spec(module.partition(".")[0]):
+            return local
+    return snapshot(entry, folder)
+
+
 def is_plain_function(entry: str, code: Code) -> bool:
     """Whether the entry is a `def`, which the driver then need not import."""
     main = _main_file(code)

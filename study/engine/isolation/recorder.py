@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from study.engine.isolation.request import ARTIFACTS, CHECKPOINT, EPOCHS, EXAMPLES, OUTCOME, RESUME, Request
-from study.engine.isolation.scores import SHAPE, Scores, mean_of, scores_of
+from study.engine.isolation.scores import SHAPE, Arrays, Scores, arrays_of, info_of, mean_of, scores_of
 from study.errors import StudyError
 from study.protocol import Context, Result
 from study.store.archive import UNREADABLE, pack, pack_examples, unpack, unpack_examples
 from study.store.events import Epoch, Outcome
 from study.support.files import stamp
+from study.trainables.scoring import Scorer
 
 PARTS = {"train", "dev", "test", "info", "case", "epoch"}
 
@@ -25,11 +26,16 @@ class RunOver(BaseException):
 
 
 class _Context(Context):
-    """Notices whether the trainable looks at `resume`. One that does not has started over."""
+    """Notices whether the trainable looks at `resume`. One that does not has started over.
+
+    And at `fold`: one that does not would train the same thing on every fold.
+    """
 
     def __getattribute__(self, name: str) -> Any:
         if name == "resume":
             vars(self)["has_resumed"] = True
+        elif name == "fold":
+            vars(self)["knows_fold"] = True
         return super().__getattribute__(name)
 
 
@@ -49,7 +55,7 @@ class Recorder:
         self._files = stamp(self.kept / "checkpoint")
         self._epoch_lines = (folder / EPOCHS).open("ab", buffering=0)
 
-    def start(self, device: str) -> None:
+    def start(self, device: str, scorers: Mapping[str, Scorer]) -> None:
         request = self.request
         self.context = _Context(
             artifacts=self.folder / ARTIFACTS,
@@ -62,6 +68,9 @@ class Recorder:
             metric=request.metric,
             mode=request.mode,
             final=request.final,
+            fold=request.fold,
+            folds=request.folds,
+            scoring=scorers,
             report=self._report,
         )
         self.outcome.device = device.partition(":")[0]
@@ -76,12 +85,15 @@ class Recorder:
             raise StudyError(f"the trainable gave {repr(result)[:200]}; {SHAPE}")
         self._go_on_from_checkpoint()
         request, outcome = self.request, self.outcome
+        if request.folds and result.keys() & {"dev", "test"} and not vars(self.context).get("knows_fold"):
+            raise StudyError("the spec has `folds`, but the trainable gave scores without reading context.fold")
         splits = ("train", "dev", "test") if request.final else ("train", "dev")
         scores = {
-            split: scores_of(split, result[split], request.metric) for split in splits if split in result
+            split: scores_of(split, result[split], request.metric, self.context.scoring) for split in splits if split in result
         }
-        if (count := result.get("info", {}).get("parameters")) is not None:
-            outcome.parameters = int(count)
+        outcome.info |= info_of(result.get("info", {}))
+        if "parameters" in outcome.info:
+            outcome.parameters = int(outcome.info.pop("parameters"))
         outcome.cases = dict(result.get("case") or outcome.cases)
         self._gives_test |= bool(scores.get("test"))
         if result.keys() & {"train", "dev", "epoch"}:
@@ -106,7 +118,7 @@ class Recorder:
                 split: {name: mean_of(each) for name, each in found.items()}
                 for split, found in self._best.items()
             }
-            if self.request.final and (examples := pack_examples(self._best_examples())):
+            if self.request.final and (examples := pack_examples(_detailed(self._best_arrays()))):
                 (self.folder / EXAMPLES).write_bytes(examples)
         self._hand_over(OUTCOME, pickle.dumps(outcome))
 
@@ -186,11 +198,10 @@ class Recorder:
             )
         return ""
 
-    def _best_examples(self) -> dict[str, Scores]:
-        return {
-            split: {name: each for name, each in found.items() if each.ndim}
-            for split, found in self._best.items()
-        }
+    def _best_arrays(self) -> dict[str, Arrays]:
+        """Trials and folds are compared by their means, so the noise of their examples is not worked out."""
+        with_noise = self.request.final and not self.request.folds
+        return {split: arrays_of(found, with_noise) for split, found in self._best.items()}
 
     def _checkpoint_if_due(self) -> None:
         """Only just after the trainable has written one, so that its files and our epochs agree."""
@@ -204,7 +215,7 @@ class Recorder:
         self._count_time()
         state = {"outcome": asdict(self.outcome), "epochs": self.epochs, "gives_test": self._gives_test}
         (self.kept / "state.json").write_text(json.dumps(state))
-        (self.kept / EXAMPLES).write_bytes(pack_examples(self._best))
+        (self.kept / EXAMPLES).write_bytes(pack_examples(self._best_arrays()))
         self._hand_over(CHECKPOINT, pack(self.kept))
         self._saved = time.monotonic()
 
@@ -229,7 +240,7 @@ class Recorder:
             self.outcome = Outcome(**state["outcome"] | {"device": self.outcome.device})
             self.epochs, self._gives_test = state["epochs"], state["gives_test"]
             self._best = {
-                split: found for split in ("dev", "test") if (found := unpack_examples(examples, split))
+                split: dict(found) for split in ("dev", "test") if (found := unpack_examples(examples, split))
             }
             self._epoch_lines.write("".join(json.dumps(epoch) + "\n" for epoch in self.epochs).encode())
         self._resume = None
@@ -243,3 +254,7 @@ class Recorder:
     def _count_time(self) -> None:
         before, self._clock = self._clock, time.monotonic()
         self.outcome.seconds += (self._clock - before) / len(self.request.run_ids)
+
+
+def _detailed(splits: Mapping[str, Arrays]) -> dict[str, Arrays]:
+    return {split: {name: each for name, each in found.items() if each.ndim} for split, found in splits.items()}

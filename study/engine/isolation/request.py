@@ -1,7 +1,7 @@
 """What a run's process is asked to do, and the files through which it answers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -46,3 +46,6 @@ class Request:
     world_size: int = 1
     backend: str = ""  # of torch.distributed, where the process is to join a group
     interactive: bool = False  # it keeps the terminal
+    scoring: Mapping[str, str] = field(default_factory=dict)  # entries by metric
+    folds: int | None = None
+    fold: int | None = None

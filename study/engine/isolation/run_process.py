@@ -90,11 +90,12 @@ def _train(request: Request, recorders: dict[int, Recorder], folder: Path) -> No
     seed_globals(first_seed)  # for code that runs at import
     trainable = loading.load(request.trainable) if isinstance(request.trainable, str) else request.trainable
     device = _join_group(request) if not isinstance(trainable, Command) else request.device
+    scorers = {metric: loading.load(entry) for metric, entry in request.scoring.items()}
     trainable.warm_up(request.settings)
     seed_globals(first_seed)  # so that what an import has drawn does not shift the run's own numbers
     (folder / STARTED).touch()
     for recorder in recorders.values():
-        recorder.start(device)
+        recorder.start(device, scorers)
     with closing(_results(trainable, request, recorders)) as results:
         for seed, result in results:
             if len(recorders) == 1:

@@ -146,4 +146,7 @@ class Runner:
             world_size=member.world_size,
             backend=member.backend,
             interactive=self.interactive,
+            scoring={metric: in_copy(entry) for metric, entry in task.scoring.items()},
+            folds=task.folds,
+            fold=task.fold,
         )

@@ -6,21 +6,25 @@ from typing import Any
 import numpy as np
 
 from study.errors import StudyError
+from study.trainables.scoring import INPUTS, Score, Scorer, scores_from
 
 SHAPE = 'a result looks like {"dev": {"accuracy": 0.91}, "test": {"accuracy": [1, 0, 1]}}'
-Scores = dict[str, np.ndarray]  # by metric: one number, or one for each example
+Arrays = dict[str, np.ndarray]  # by metric: one number, or one for each example
+Scores = dict[str, np.ndarray | Score]
 
 
-def scores_of(split: str, given: Any, metric: str) -> Scores:
+def scores_of(split: str, given: Any, metric: str, scorers: Mapping[str, Scorer]) -> Scores:
     """A side value that is no number is left out: a name or a confusion matrix must not cost the run."""
     if not isinstance(given, Mapping):
         raise StudyError(f'"{split}" must map metrics to values; {SHAPE}')
-    scores = {}
+    scores = Scores()
     order = _order_of(split, given["ids"]) if "ids" in given else []
     for name, value in given.items():
-        if name == "ids":
+        if name == "ids" or (scorers and name in INPUTS):
             continue
-        if (array := _numbers(value)) is not None:
+        if isinstance(value, Score):  # a command's reader has needed it already
+            scores[name] = value
+        elif (array := _numbers(value)) is not None:
             if order and array.ndim and name == metric and len(array) != len(order):
                 raise StudyError(f"{split} has {len(order)} ids, but {len(array)} values of {name}")
             scores[str(name)] = array[order] if array.shape == (len(order),) else array
@@ -28,11 +32,26 @@ def scores_of(split: str, given: Any, metric: str) -> Scores:
             raise StudyError(
                 f"{split} {name} must be a number, or one for each example; got {repr(value)[:100]}"
             )
-    return scores
+    return scores | scores_from(given, scorers, split)
 
 
-def mean_of(values: np.ndarray) -> float:
-    return float(values.mean() if values.ndim else values)
+def mean_of(values: np.ndarray | Score) -> float:
+    return float(np.mean(values))
+
+
+def arrays_of(scores: Scores, with_noise: bool) -> Arrays:
+    return {
+        name: each.by_block if with_noise and isinstance(each, Score) else np.asarray(each, dtype=float)
+        for name, each in scores.items()
+    }
+
+
+def info_of(given: Any) -> dict[str, float]:
+    """The numbers among a result's "info". Several timings of one thing count by their mean."""
+    if not isinstance(given, Mapping):
+        raise StudyError(f'"info" must map names to numbers, as in {{"latency": 12.5}}; got {repr(given)[:100]}')
+    numbers = {str(name): _numbers(value) for name, value in given.items()}
+    return {name: mean_of(each) for name, each in numbers.items() if each is not None and np.isfinite(each).all()}
 
 
 def _order_of(split: str, ids: Any) -> list[int]:

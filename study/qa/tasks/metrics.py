@@ -9,6 +9,8 @@ from operator import itemgetter
 
 import numpy as np
 
+from study.support import jackknife
+
 RANKING = ("map", "mrr", "p_at_1")
 CLASSIFICATION = ("accuracy", "precision", "recall", "f1")
 Values = dict[str, list[float]]  # by metric, then by question
@@ -48,7 +50,7 @@ def pseudo_values(above: np.ndarray, below: np.ndarray) -> list[float]:
     """Jackknife values for a ratio of sums: their mean is the ratio, their spread its sampling error."""
     left_out = (above.sum() - above) / np.maximum(below.sum() - below, 1)
     ratio = above.sum() / max(below.sum(), 1)
-    return (ratio + (len(above) - 1) * (left_out.mean() - left_out)).tolist()
+    return jackknife.pseudo_values(ratio, left_out).tolist()
 
 
 def classification(called: np.ndarray, labels: np.ndarray, offsets: np.ndarray) -> Values:
