@@ -44,6 +44,17 @@ def examples_table(examples: Examples, record_ids: Sequence[str]) -> pd.DataFram
     return pd.DataFrame(columns, copy=False)
 
 
+def examples_from(table: pd.DataFrame) -> Examples:
+    """The inverse of `examples_table`, as views of the table's values."""
+    starts, values, examples = np.flatnonzero(table["example"] == 0), table["value"].to_numpy(), Examples()
+    heads = table.iloc[starts]
+    for run_id, metric, own in zip(
+        heads["run_id"], heads["metric"], np.split(values, starts)[1:], strict=True
+    ):
+        examples.setdefault(run_id, {})[metric] = own
+    return examples
+
+
 def _unpacked(store: RunStore, record: Record, content: bytes, split: str) -> dict[str, np.ndarray]:
     try:
         return unpack_examples(content, split)

@@ -2,11 +2,46 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from study.stats import VariantScores
 from study.store.records import Record
+
+
+@dataclass(frozen=True)
+class ArmRuns:
+    """The settled runs of one variant in one group."""
+
+    variant: str
+    folds: Sequence[Mapping[int, Record]]  # each by seed; a study without folds has one
+    planned: int  # seeds
+    example_set: str = ""
+    is_imported: bool = False
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for fold in self.folds for record in fold.values()]
+
+    def scores(
+        self, examples: Mapping[str, Mapping[str, np.ndarray]], split: str, metric: str
+    ) -> VariantScores:
+        """With folds, a seed has a mean for each fold, and counts only once all of them have one."""
+        first, *others = folds = [
+            variant_scores(self.variant, fold, examples, split, metric, self.example_set, self.planned)
+            for fold in self.folds
+        ]
+        if not others:
+            return replace(first, any_seeds=self.is_imported)
+        seeds = [seed for seed in first.finished if all(seed in fold.finished for fold in others)]
+        return replace(
+            first,
+            scores={seed: np.array([fold.finished[seed].mean() for fold in folds]) for seed in seeds},
+            diverged={seed for fold in folds for seed in fold.diverged},
+            known_order=True,
+            by_fold=True,
+        )
 
 
 def lacks_test(records: Collection[Record]) -> bool:

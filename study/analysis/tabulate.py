@@ -2,19 +2,17 @@
 
 import json
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from study import stats
 from study.analysis.examples import examples_table, read_examples
-from study.analysis.scores import compared_metrics, compared_split, lacks_test, variant_scores
+from study.analysis.judge import Group, Judge
+from study.analysis.scores import ArmRuns, compared_split, lacks_test
 from study.errors import StudyError
-from study.protocol import Mode
-from study.spec.direction import usual_mode
-from study.store.manifest import Manifest
+from study.store.manifest import Asked, GroupRules, Manifest
 from study.store.outline import ArmOutline, Outline
 from study.store.records import Record, worst_status
 from study.store.runs import RunStore
@@ -38,47 +36,47 @@ class Tabulator:
         self.groups: dict[str, list[ArmOutline]] = defaultdict(list)
         for arm in outline.arms:
             self.groups[arm.group].append(arm)
-        self.finals = {name: self.records[name] for arm in outline.arms for name in arm.records.values()}
+        self.finals = {
+            name: self.records[name] for arm in outline.arms for fold in arm.records for name in fold.values()
+        }
         self.split = compared_split(self.finals.values(), self.manifest.split)
         compared = [
             *self.finals,
-            *(name for arm in outline.arms for name in arm.at_baseline.values()),
+            *(name for arm in outline.arms for fold in arm.at_baseline for name in fold.values()),
             *(name for labelled in outline.references.values() for name in labelled.values()),
         ]
         self.examples = read_examples(
             store, [self.records[name] for name in dict.fromkeys(compared)], self.split
         )
-        self.modes: dict[str, Mode | None] = {
-            name: outline.modes.get(name) or usual_mode(name)
-            for arms in self.groups.values()
-            for name in self._reported(arms)
-        }
+        groups = {group: self._group(group, arms) for group, arms in self.groups.items()}
+        self.judge = Judge(
+            groups, self.manifest.asked, self.examples, self.split, outline.modes, self.manifest.margin
+        )
 
     def tables(self) -> Tables:
         arms = self.outline.arms
         epochs = [
             {"run_id": name, **epoch} for name, record in self.finals.items() for epoch in record.epochs
         ]
+        verdicts = self.judge.rows()
+        self._add_at_baseline(verdicts["gains"])
         return Tables(
             self._manifest(),
-            runs=frame(
-                "runs",
-                [self._run(arm, seed, record) for arm in arms for seed, record in self._seeds(arm).items()],
-            ),
+            runs=frame("runs", [row for arm in arms for row in self._runs(arm)]),
             trials=frame("trials", [row for arm in arms for row in self._trials(arm)]),
             epochs=frame("epochs", epochs).astype({"epoch": int}),
-            gains=frame("gains", [row for group in self.groups for row in self._gains(group)]),
+            **{table: frame(table, rows) for table, rows in verdicts.items()},
             examples=examples_table(self.examples, list(self.finals)),
             questions=frame("questions", list(self._questions())),
             cases=frame("cases", list(self._cases())),
         )
 
-    def _seeds(self, arm: ArmOutline) -> dict[int, Record]:
-        return {seed: self.records[name] for seed, name in arm.records.items()}
-
-    def _reported(self, arms: Sequence[ArmOutline]) -> list[str]:
-        records = [record for arm in arms for record in self._seeds(arm).values()]
-        return compared_metrics(records, self.split, [arm.metric for arm in arms])
+    def _runs(self, arm: ArmOutline) -> Iterator[Row]:
+        for seed in arm.search_of:
+            for fold, names in enumerate(arm.records):
+                if seed in names:
+                    place = {"fold": fold} if self.manifest.asked.folds else {}
+                    yield place | self._run(arm, seed, self.records[names[seed]])
 
     def _run(self, arm: ArmOutline, seed: int, record: Record) -> Row:
         splits = dict.fromkeys(["dev", self.split])
@@ -98,6 +96,7 @@ class Tabulator:
                 for split in splits
                 for name, mean in record.scores.get(split, {}).items()
             },
+            **{f"info_{name}": value for name, value in record.info.items()},
             "search": arm.search_of[seed],
             **arm.settings[arm.search_of[seed]],
         }
@@ -123,63 +122,46 @@ class Tabulator:
                 **trial.settings,
             }
 
-    def _gains(self, group: str) -> Iterator[Row]:
-        arms = self.groups[group]
-        for metric in self._reported(arms):
-            rows = self._compare(arms, [arm.records for arm in arms], metric, self._references(arms, metric))
-            if any(arm.at_baseline for arm in arms):
-                borrowed = self._compare(
-                    arms, [arms[0].records, *(arm.at_baseline for arm in arms[1:])], metric
-                )
-                for row, other in zip(rows[1:], borrowed[1:], strict=False):
-                    row.update(
-                        {f"{AT_BASELINE}{column}": other[column] for column in SHOWN_AT_BASELINE.split()}
-                    )
-            yield from ({"group": group, "metric": metric, **row} for row in rows)
-
-    def _compare(
-        self,
-        arms: Sequence[ArmOutline],
-        record_ids: Sequence[Mapping[int, str]],
-        metric: str,
-        references: Sequence[stats.VariantScores] = (),
-    ) -> list[Row]:
-        """`record_ids` has each arm's runs by seed."""
-        group, records = (
-            arms[0].group,
-            [{seed: self.records[name] for seed, name in each.items()} for each in record_ids],
+    def _group(self, group: str, arms: Sequence[ArmOutline]) -> Group:
+        rules = GroupRules(
+            metric=arms[0].metric,
+            searches=self.outline.compared_searches.get(group, {}),
+            looks=self.outline.looks.get(group) or [len(self.manifest.seeds)],
+            planned={arm.variant: len(arm.search_of) for arm in arms},
+            example_sets={arm.variant: arm.example_sets.get(self.split, "") for arm in arms},
         )
-        scores = [self._scores(arm, arm.variant, own, metric) for arm, own in zip(arms, records, strict=True)]
-        rows = stats.gain_rows(
-            [*scores, *references],
-            self.modes[metric],
-            self.manifest.margin if metric == arms[0].metric else None,
-            self.outline.compared_searches.get(group),
-            stats.Looks(tuple(self.outline.looks.get(group) or [len(self.manifest.seeds)])),
-        )
-        for number, row in enumerate(rows):
-            own = records[number].values() if number < len(arms) else []  # else it is a reference
-            counts = Counter(record.status for record in own)
-            row.update(failed=counts["failed"], diverged=counts["diverged"])
-        return rows
-
-    def _references(self, arms: Sequence[ArmOutline], metric: str) -> list[stats.VariantScores]:
-        taken, found = {arm.variant for arm in arms}, []
-        for label, name in self.outline.references.get(arms[0].group, {}).items():
-            shown = f"{label} (reference)" if label in taken else label
-            scores = replace(
-                self._scores(arms[0], shown, {0: self.records[name]}, metric), reference=True, planned=1
+        references = [
+            replace(
+                self._arm_runs(arms[0], [{0: name}]),
+                variant=f"{label} (reference)" if label in rules.planned else label,
+                planned=1,
             )
-            found += [scores] if scores.finished else []
-        return found
+            for label, name in self.outline.references.get(group, {}).items()
+        ]
+        return Group(rules, [self._arm_runs(arm, arm.records) for arm in arms], references)
 
-    def _scores(
-        self, arm: ArmOutline, name: str, records: Mapping[int, Record], metric: str
-    ) -> stats.VariantScores:
-        example_set = arm.example_sets.get(self.split, "")
-        return variant_scores(
-            name, records, self.examples, self.split, metric, example_set, len(arm.search_of)
-        )
+    def _arm_runs(self, arm: ArmOutline, record_ids: Sequence[Mapping[int, str]]) -> ArmRuns:
+        folds = [{seed: self.records[name] for seed, name in fold.items()} for fold in record_ids]
+        return ArmRuns(arm.variant, folds, len(arm.search_of), arm.example_sets.get(self.split, ""))
+
+    def _add_at_baseline(self, gains: Sequence[Row]) -> None:
+        """The same comparisons, with every variant at the baseline's tuned settings."""
+        rows = {(row["group"], row["metric"], row["variant"]): row for row in gains}
+        for group, (baseline, *others) in self.groups.items():
+            if not any(fold for arm in others for fold in arm.at_baseline):
+                continue
+            arms = [
+                self._arm_runs(baseline, baseline.records),
+                *(self._arm_runs(a, a.at_baseline) for a in others),
+            ]
+            judge = replace(
+                self.judge, groups={group: Group(self.judge.groups[group].rules, arms)}, asked=Asked()
+            )
+            for metric in self.judge.metrics(group):
+                _, *borrowed = judge.gain_rows(group, judge.answers(group, metric))
+                for row in borrowed:
+                    shown = {f"{AT_BASELINE}{column}": row[column] for column in SHOWN_AT_BASELINE.split()}
+                    rows[group, metric, row["variant"]].update(shown)
 
     def _questions(self) -> Iterator[Row]:
         for group, splits in self.outline.questions.items():
@@ -188,7 +170,8 @@ class Tabulator:
 
     def _cases(self) -> Iterator[Row]:
         for arm in self.outline.arms:
-            for record in [each for each in self._seeds(arm).values() if each.cases.get(self.split)][:1]:
+            records = self._arm_runs(arm, arm.records).records
+            for record in [each for each in records if each.cases.get(self.split)][:1]:
                 case = (
                     record.cases[self.split]
                     if self.manifest.show_text
@@ -212,7 +195,15 @@ class Tabulator:
         ran = {name: " and ".join(sorted(versions[name])) for name in sorted(versions)}
         if mixed := [f"{name} {ran[name]}" for name in ran if len(versions[name]) > 1]:
             notes.append(f"The runs differ in their libraries: {'; '.join(mixed)}.")
-        known = {"metric": next(iter(self.modes)), "modes": self.modes, "split": self.split}
+        modes = {name: self.judge.mode(name) for group in self.groups for name in self.judge.metrics(group)}
+        if any(record.scores for record in self.finals.values()):
+            notes += [
+                f"No run gave {self.split} predictions and labels, so {name} under `scoring` has no score."
+                for name in self.manifest.asked.scored
+                if name not in modes
+            ]
+        rules = {name: group.rules for name, group in self.judge.groups.items()}
+        known = {"metric": next(iter(modes)), "modes": modes, "split": self.split, "rules": rules}
         return self.manifest.model_copy(
             update={**known, "notes": notes, "versions": self.manifest.versions | ran}
         )

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 COMMANDS = {
     "run": ("study.cli.run", "run studies, or what is missing of them"),
     "report": ("study.cli.report", "rebuild or join reports from the tables"),
+    "import": ("study.cli.import_runs", "make tables and a report from runs made elsewhere"),
     "predict": ("study.cli.predict", "use a study's best model on new questions"),
     "init": ("study.cli.init", "copy the shipped specs into a folder"),
     "schema": ("study.cli.schema", "print the JSON Schema of a spec"),

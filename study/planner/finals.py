@@ -33,14 +33,13 @@ class Finals:
     @property
     def planned(self) -> int:
         """The runs of the study's `runs` table, as far as can be told now."""
-        budgets = self.plan.budgets
-        return sum(len(self.runs.get(arm, ())) or budgets[arm.group].first_seeds for arm in self.plan.untuned)
+        return sum(len(self.runs.get(arm, ())) or self._first_runs(arm) for arm in self.plan.untuned)
 
     def expected(self, arm: Arm) -> int:
         """How many runs an arm has, or will have at first."""
         if arm in self.runs:
             return len(self.runs[arm]) + len(self.at_baseline[arm])
-        return self.plan.budgets[arm.group].first_seeds * (2 if self._borrows(arm) else 1)
+        return self._first_runs(arm) * (2 if self._borrows(arm) else 1)
 
     def settled(self, arm: Arm, records: Mapping[str, Record]) -> int:
         return sum(run.id in records for run in [*self.runs.get(arm, []), *self.at_baseline.get(arm, [])])
@@ -62,9 +61,12 @@ class Finals:
         """Give an arm so many seeds in all. Returns its runs."""
         budget, own, borrowed = self.plan.budgets[arm.group], self.configurations[arm], self._borrowed[arm]
         repeats = list(budget.repeat_of.items())[:seeds] if own else []
-        self.runs[arm] = [arm.run(own[repeat], seed) for seed, repeat in repeats]
+        self.runs[arm] = [arm.run(fold, seed) for seed, repeat in repeats for fold in own[repeat].by_fold]
         self.at_baseline[arm] = [
-            arm.run(borrowed[repeat], seed) for seed, repeat in repeats if repeat in borrowed
+            arm.run(fold, seed)
+            for seed, repeat in repeats
+            if repeat in borrowed
+            for fold in borrowed[repeat].by_fold
         ]
         return [*self.runs[arm], *self.at_baseline[arm]]
 
@@ -89,6 +91,9 @@ class Finals:
             if repeat in scores and run.id in records and records[run.id].status != "failed":
                 scores[repeat].append(dev_score(records[run.id], run.configuration.metric))
         return max(scores, key=lambda repeat: fmean(scores[repeat]), default=0)
+
+    def _first_runs(self, arm: Arm) -> int:
+        return self.plan.budgets[arm.group].first_seeds * (self.plan.spec.folds or 1)
 
     def _configure(self, arm: Arm) -> None:
         repeats = self.plan.budgets[arm.group].repeats

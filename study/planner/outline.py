@@ -27,7 +27,7 @@ def outline_of(planner: Planner, notes: Sequence[str] = (), **origin: Any) -> Ou
     trials = [trial for search in planner.searches for trial in search.known.values() if trial.status]
     return Outline(
         manifest=_manifest(planner, notes, origin),
-        modes=spec.modes | {arm.metric.name: arm.metric.mode for arm in plan.arms if arm.metric},
+        modes=plan.modes,
         arms=[_arm(planner, arm, descriptions[arm]) for arm in plan.arms],
         compared_searches={group: planner.finals.compared_searches(group) for group in plan.groups},
         looks=planner.looks,
@@ -57,8 +57,8 @@ def _arm(planner: Planner, arm: Arm, description: Description) -> ArmOutline:
     assert arm.metric
     runs, repeat_of = planner.finals.runs.get(arm, []), planner.plan.budgets[arm.group].repeat_of
 
-    def ids(runs: Sequence[Run]) -> dict[int, str]:
-        return {seed: record.id for seed, record in planner.records_of(runs).items()}
+    def ids(runs: Sequence[Run]) -> list[dict[int, str]]:
+        return [{seed: record.id for seed, record in fold.items()} for fold in planner.records_by_fold(runs)]
 
     return ArmOutline(
         group=arm.group,
@@ -113,6 +113,7 @@ def _manifest(planner: Planner, notes: Sequence[str], origin: dict[str, Any]) ->
             "description": masked_text(spec.description),
             "descriptions": {name: masked_text(text) for name, text in plan.descriptions.items()},
             "group_descriptions": {name: masked_text(text) for name, text in plan.group_descriptions.items()},
+            "asked": plan.asked,
             "sweep": masked(spec.sweep),
             "metric": "",  # the metrics are known only from the results
             "modes": {},

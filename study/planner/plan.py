@@ -1,7 +1,5 @@
 """From a document to its arms: one for each group and variant, with settings checked and resolved."""
 
-import json
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,12 +14,14 @@ from study.planner.budget import Budget, budget_of
 from study.planner.checks import check_keys, check_overrides_matter
 from study.planner.spaces import MAX_GRID, narrow_spaces
 from study.planner.variants import groups_of, sweep_points, variant_descriptions, variants_of
-from study.protocol import Entry, Layer, Location, Settings
+from study.protocol import Entry, Layer, Location, Mode, Settings
 from study.spec.constraint import Constraint
 from study.spec.dotted import flatten
-from study.spec.reader import Document, blame, read, settings_of
-from study.spec.schema import DESCRIPTION, MAX_RUNS, Metric, Spec, descriptions_of
+from study.spec.reader import Document, blame, read
+from study.spec.schema import Metric, Spec, descriptions_of
 from study.spec.space import Space, grid
+from study.store.manifest import Asked
+from study.support.masking import masked_text
 from study.trainables.command import Command
 from study.trainables.program import Program
 from study.trainables.project import Project
@@ -119,6 +119,21 @@ class Plan:
     def group_descriptions(self) -> dict[str, str]:
         return descriptions_of(self.spec.across)
 
+    @property
+    def modes(self) -> dict[str, Mode]:
+        return self.spec.modes | {arm.metric.name: arm.metric.mode for arm in self.untuned if arm.metric}
+
+    @property
+    def asked(self) -> Asked:
+        spec, described = self.spec, descriptions_of(self.spec.components)
+        return Asked(
+            **spec.model_dump(include={"compare", "overall", "folds", "costs"}),
+            components={name: masked_text(described.get(name, "")) for name in spec.components},
+            design=spec.design if spec.components else "",
+            cells=spec.cells,
+            scored=list(spec.scoring),
+        )
+
 
 def load_plan(
     spec: str | Path | Mapping[str, Any], overrides: Sequence[str] | Mapping[str, Any] = ()
@@ -174,7 +189,8 @@ def _program(
         for name in spec.preload
     ]
     scoring = {
-        name: Entry.of(entry, document.source(f"scoring.{name}").folder) for name, entry in spec.scoring.items()
+        name: Entry.of(entry, document.source(f"scoring.{name}").folder)
+        for name, entry in spec.scoring.items()
     }
     workdir = source.folder.resolve() if spec.command else Path.cwd()
     if spec.workdir:

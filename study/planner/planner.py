@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from study.planner.finals import Finals
@@ -42,7 +42,7 @@ class Planner:
     @property
     def looks(self) -> dict[str, list[int]]:
         """For each group that adds seeds, the numbers of seeds after which it tests."""
-        return {adder.group: list(adder.looks.counts) for adder in self._adders}
+        return {group: list(adder.looks.counts) for adder in self._adders for group in adder.groups}
 
     @property
     def is_over(self) -> bool:
@@ -109,6 +109,13 @@ class Planner:
         """By seed, for those of an arm's runs that are settled."""
         return {run.seed: self.records[run.id] for run in runs if run.id in self.records}
 
+    def records_by_fold(self, runs: Sequence[Run]) -> list[dict[int, Record]]:
+        """`records_of` each fold. A study without folds has one."""
+        folds = range(self.plan.spec.folds or 1)
+        return [
+            self.records_of(run for run in runs if (run.configuration.fold or 0) == fold) for fold in folds
+        ]
+
     def _start_trial(self, search: "ArmSearch", runs: list[Run]) -> None:
         if not runs:
             self._conclude_searches()
@@ -165,4 +172,8 @@ class Planner:
             return []
         from study.planner.seeds import SeedAdder  # as above
 
-        return [SeedAdder(self, group) for group in groups]
+        return (
+            [SeedAdder(self, groups)]
+            if self.plan.spec.overall
+            else [SeedAdder(self, [group]) for group in groups]
+        )

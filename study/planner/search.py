@@ -208,10 +208,13 @@ class ArmSearch:
         if repr(point) in self._points or not self.arm.allows(point):
             return None
         try:
-            configuration = self.arm.configure(point)
+            folds = self.arm.configure(point).by_fold
         except SettingError:  # values that are each allowed, but not together
             self._points.add(repr(point))
             return None
+        configuration = folds[
+            self.repeat % len(folds)
+        ]  # a trial trains on one fold, and each search on its own
         search = f"search {self.repeat}, " if self.repeat else ""
         label = f"{self.arm.label}, {search}trial {len(self.known)}"
         runs = [

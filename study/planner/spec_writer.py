@@ -10,6 +10,7 @@ from study.planner.planner import Planner
 from study.protocol import Entry, Location, Settings
 from study.spec import yaml_text
 from study.spec.dotted import nest, overlaps
+from study.spec.reader import settings_of
 from study.spec.schema import DESCRIPTION
 from study.support.masking import masked
 
@@ -79,9 +80,20 @@ def resolved_spec(plan: Plan, folder: Path | None) -> str:
             for group, arm in baselines.items()
         },
     }
+    if plan.spec.components:
+        labelled["components"] = {name: _removal(plan, name, folder) for name in plan.spec.components}
     if plan.spec.sweep or not plan.spec.variants:
         del labelled["variants"]
     return _dump(plan, folder, base, {key: value for key, value in labelled.items() if value})
+
+
+def _removal(plan: Plan, component: str, folder: Path | None) -> Settings:
+    """What takes a component out, as the first variant without it has resolved it."""
+    written = plan.spec.components[component]
+    resolved = next(
+        (overrides(plan, arm) for arm in plan.arms if component in plan.spec.cells[arm.variant]), {}
+    )
+    return relative({key: resolved.get(key, value) for key, value in settings_of(written).items()}, folder)
 
 
 def best_spec(plan: Plan, tuned: Mapping[Arm, Settings], folder: Path | None) -> str:
@@ -100,9 +112,13 @@ def best_spec(plan: Plan, tuned: Mapping[Arm, Settings], folder: Path | None) ->
     }
     name = "-".join(filter(None, [plan.spec.name[:50], file_name(first.group), "best"]))
     changes = {"name": name, "variants": variants, **_own_metric(plan, first)}
+    if plan.spec.compare:
+        changes["compare"] = [pair for pair in plan.spec.compare if variants.keys() >= set(pair)]
     if plan.budgets[first.group].counts_luck:
         changes["description"] = "At fixed, tuned settings: its verdicts leave out the luck of the search."
-    return _dump(plan, folder, base, changes, without=("search", "sweep", "across"))
+    return _dump(
+        plan, folder, base, changes, without=("search", "sweep", "across", "components", "design", "overall")
+    )
 
 
 def _declared(tuned: Mapping[Arm, Settings]) -> Settings:
@@ -153,6 +169,8 @@ def _dump(
         keys["preload"] = list(
             relative(dict(zip(spec.preload, program.preload, strict=True)), folder).values()
         )
+    if spec.scoring:
+        keys["scoring"] = relative(dict(program.scoring), folder)
     if spec.inputs:
         source = plan.document.source("inputs").folder
         keys["inputs"] = relative(

@@ -116,4 +116,6 @@ def _check_overall(spec: Spec, variants: Collection[str]) -> None:
     if spec.overall and (len(spec.across) < 2 or len(variants) < 2):
         raise SettingError("overall", "needs at least two variants, and two groups under `across`")
     if spec.overall and OVERALL in spec.across:
-        raise SettingError("overall", f"the name {OVERALL} is kept for all groups together; rename that group")
+        raise SettingError(
+            "overall", f"the name {OVERALL} is kept for all groups together; rename that group"
+        )

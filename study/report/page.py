@@ -51,7 +51,7 @@ def write_report(
     every study, allows it.
     """
     manifests = [study.manifest for study in studies]
-    name = _folder_name([manifest.name for manifest in manifests]) if name is None else name
+    name = folder_name([manifest.name for manifest in manifests]) if name is None else name
     if not re.fullmatch(r"[^/\\\x00-\x1f]+", name) or name in (".", "..", "index.html"):
         raise StudyError(f"{name!r} cannot name a report's folder; give a plain name, without a slash")
     folder = Folder(str(reports / name))
@@ -95,7 +95,7 @@ def write_report(
     return reports / name / "index.html"
 
 
-def _folder_name(names: list[str]) -> str:
+def folder_name(names: list[str]) -> str:
     joined = "+".join(unique(names))
     return (
         joined

@@ -24,7 +24,7 @@ def debug(session: Session) -> bool:
             shutil.which("nvidia-smi") or shutil.which("rocm-smi")
         )
         with closing(Runner(replace(workspace, uses_gpu=has_gpu), interactive=True)) as runner:
-            for run in arm.run(plan.untuned[arm], plan.spec.seeds[0]).with_stages():
+            for run in arm.run(plan.untuned[arm].by_fold[0], plan.spec.seeds[0]).with_stages():
                 session.console.print(f"{run.label}, on this terminal; nothing is stored")
                 events: list[Event] = []
                 prepared = plan.program.prepare(run.configuration.settings) | first_stage

@@ -57,5 +57,3 @@ class Resources(Section):
 class Paper(Section):
     source: str = Field(description="Where the figures are printed.")
     scores: dict[str, dict[str, float]] = Field(description="By variant or other label, then by metric.")
-
-

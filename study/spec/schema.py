@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from difflib import get_close_matches
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -11,13 +10,18 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 from study.errors import SettingError
 from study.protocol import Mode
 from study.spec.components import Design, cells_of
-from study.spec.direction import KNOWN, usual_mode
 from study.spec.dotted import flatten
 from study.spec.parts import Metric, Paper, Resources
 from study.spec.search import Search
 from study.spec.section import MAX_RUNS, Count, Section
 
 DESCRIPTION = "description"  # among a label's overrides, the one key that is no setting
+
+
+def folder_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .,+=()&@-]{0,99}", name) or name in ("published", "index.html"):
+        raise ValueError(f"{name!r} cannot name a study's folder; use letters, digits, spaces, - and _")
+    return name
 
 
 def descriptions_of(labelled: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
@@ -137,9 +141,7 @@ class Spec(Section):
     @field_validator("name")
     @classmethod
     def _is_a_folder_name(cls, name: str) -> str:
-        if not re.fullmatch(r"\w[\w .,+=()&@-]{0,99}", name) or name in ("published", "index.html"):
-            raise ValueError(f"{name!r} cannot name a study's folder; use letters, digits, spaces, - and _")
-        return name
+        return folder_name(name)
 
     _least_seeds: int | None = PrivateAttr(None)
 
@@ -221,7 +223,9 @@ class Spec(Section):
         if self.variants and self.sweep:
             raise ValueError("give either variants or sweep; `across` can hold the other")
         if self.components and (self.variants or self.sweep):
-            raise ValueError("components make the variants, so give no variants or sweep; `across` can hold those")
+            raise ValueError(
+                "components make the variants, so give no variants or sweep; `across` can hold those"
+            )
         if "design" in self.model_fields_set and not self.components:
             raise ValueError("design needs `components`")
         if any("," in name or "×" in name for name in self.components):
@@ -235,5 +239,7 @@ class Spec(Section):
         if (self.read or self.read_from) and not self.command:
             raise ValueError("read and read_from need a `command:`; a function returns its scores")
         if (self.folds or self.scoring) and not self.is_own_code:
-            raise ValueError("folds and scoring need a `trainable:` or `command:`; the zoo has its own splits and metrics")
+            raise ValueError(
+                "folds and scoring need a `trainable:` or `command:`; the zoo has its own splits and metrics"
+            )
         return self

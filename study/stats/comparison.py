@@ -9,7 +9,7 @@ from math import nan
 import numpy as np
 from scipy import special
 
-from study.stats.inference import Estimate, by_search, estimate, lines_up
+from study.stats.inference import Estimate, by_search, estimate, lines_up, unpaired_estimate
 
 ROUNDING = 1e-12  # scores that agree to this share of their size are identical
 
@@ -24,6 +24,7 @@ class Caveat(StrEnum):
     ONE_SEARCH = "one search"
     SAME_SCORES = "same scores"
     UNORDERED = "unordered examples"
+    UNPAIRED = "unpaired seeds"
     DIVERGED = "diverged"
     BASELINE_DIVERGED = "baseline diverged"
 
@@ -39,6 +40,12 @@ class VariantScores:
     diverged: Collection[int] = ()  # seeds
     planned: int = 0  # the seeds that it was given, where some have no score
     known_order: bool = False  # whether its examples are known to be in the same order in every run
+    by_fold: bool = False  # a seed has one value for each fold, in place of each example
+    any_seeds: bool = False  # its runs were made elsewhere, so their seeds need not be another variant's
+    # For a blend of variants:
+    is_shuffled: bool = False  # some part's examples are in another order in every run
+    diverged_parts: int = 0  # runs
+    pooled_error: tuple[float, int] | None = None  # see `estimate`
 
     @cached_property
     def finished(self) -> dict[int, np.ndarray]:
@@ -48,6 +55,9 @@ class VariantScores:
     @property
     def seeds_given(self) -> int:
         return self.planned or len({*self.scores, *self.diverged})
+
+
+Pair = tuple[VariantScores, VariantScores]  # a variant, and what it is compared with
 
 
 @dataclass(frozen=True)
@@ -91,6 +101,8 @@ def compare(variant: VariantScores, baseline: VariantScores, searches: Searches 
     if variant.reference and own:
         own = dict.fromkeys(base, next(iter(own.values())))
     seeds = sorted(own.keys() & base.keys())
+    if variant.any_seeds and 2 * len(seeds) <= max(len(own), len(base)):
+        return _unpaired(own, base)
     if not seeds:
         return Comparison()
     sides = [side[seed] for side in (own, base) for seed in seeds]
@@ -101,18 +113,37 @@ def compare(variant: VariantScores, baseline: VariantScores, searches: Searches 
     diff, score = (mean_over(dict(zip(seeds, m.mean(1), strict=True)), searches) for m in (differences, ours))
 
     labels = [searches[seed] for seed in seeds] if searches else None
-    if len(seeds) < 2:
+    if len(seeds) < 2 and not variant.by_fold:
         return Comparison(len(seeds), diff, score, None, Caveat.FEW_SEEDS)
     if labels and len(set(labels)) < 2:
         if not variant.reference:
             return Comparison(len(seeds), diff, score, None, Caveat.ONE_SEARCH)
         labels = None  # a reference has no tuning that could be unfair to it
     is_ordered = baseline.known_order or (lines_up(ours) and lines_up(theirs))
+    is_ordered &= not (variant.is_shuffled or baseline.is_shuffled)
     ignores_seed = _are_same(ours, ours[0]).all() and _are_same(theirs, theirs[0]).all()
-    if ignores_seed and ours.shape[1] == 1 and differences.any():
+    has_one_value = _are_same(ours, ours[0, 0]).all() if variant.by_fold else ours.shape[1] == 1
+    if ignores_seed and has_one_value and differences.any():
         return Comparison(len(seeds), diff, score, None, Caveat.SAME_SCORES)
     caveat = Caveat.NONE if is_ordered else Caveat.UNORDERED
-    return Comparison(len(seeds), diff, score, estimate(differences, labels, is_ordered), caveat)
+    found = estimate(differences, labels, is_ordered, variant.by_fold, variant.pooled_error)
+    return Comparison(len(seeds), diff, score, found, caveat)
+
+
+def _unpaired(own: Mapping[int, np.ndarray], base: Mapping[int, np.ndarray]) -> Comparison:
+    ours, theirs = (np.array([values.mean() for values in side.values()]) for side in (own, base))
+    if min(len(ours), len(theirs)) < 2:
+        return Comparison()
+    if _are_same(ours, ours[0]).all() and _are_same(theirs, theirs[0]).all():
+        return Comparison(caveat=Caveat.SAME_SCORES)
+    return Comparison(estimate=unpaired_estimate(ours, theirs), caveat=Caveat.UNPAIRED)
+
+
+def steadier(variant: VariantScores, baseline: VariantScores) -> int:
+    """1 if less of the variant diverged, and -1 if less of the baseline, where seeds cannot match such runs up."""
+    shares = [len(side.diverged) / max(side.seeds_given, 1) for side in (variant, baseline)]
+    ours, theirs = shares if variant.any_seeds else (variant.diverged_parts, baseline.diverged_parts)
+    return int(np.sign(theirs - ours))
 
 
 def stability(variant: VariantScores, baseline: VariantScores, searches: Searches | None) -> Stability:

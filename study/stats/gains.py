@@ -11,12 +11,14 @@ from study.protocol import Mode
 from study.stats.comparison import (
     Caveat,
     Comparison,
+    Pair,
     Searches,
     Stability,
     VariantScores,
     compare,
     mean_over,
     stability,
+    steadier,
 )
 from study.stats.inference import ALPHA, holm
 from study.stats.sequential import Looks
@@ -29,16 +31,23 @@ ONE_LOOK = Looks((1,))
 
 
 @dataclass
-class _Test:
+class Test:
     """A variant's row of the gains table, with what went into it."""
 
     variant: VariantScores
+    baseline: VariantScores
     row: dict[str, Any]
     comparison: Comparison = field(default_factory=Comparison)
     stability: Stability = field(default_factory=lambda: Stability(0, 0))
     lead: int = (
         0  # 1 if the evidence is for the variant, -1 if for the baseline, 0 if the direction is unknown
     )
+    family: int = 0  # how many pairs were asked about together
+
+    @property
+    def seeds(self) -> int:
+        """That both sides were given."""
+        return min(side.seeds_given for side in (self.variant, self.baseline) if not side.reference)
 
 
 def delta(diff: float, variant: float) -> float:
@@ -58,7 +67,14 @@ def gain_rows(
     Without a `mode`, a verdict is "higher" or "lower". `searches` is for a tuned comparison,
     and `looks` for seeds that were added while a verdict was open.
     """
-    return [test.row for test in _tests(variants, mode, margin, searches, looks)]
+    if not variants:
+        return []
+    tests = pair_tests([(variant, variants[0]) for variant in variants[1:]], mode, margin, searches, looks)
+    return [baseline_row(variants[0], searches), *(test.row for test in tests)]
+
+
+def baseline_row(baseline: VariantScores, searches: Searches | None) -> dict[str, Any]:
+    return _summary(baseline, searches) | {"verdict": "baseline"}
 
 
 def open_verdicts(
@@ -69,32 +85,32 @@ def open_verdicts(
     looks: Looks,
 ) -> list[str]:
     """The variants that have no verdict yet, and a fair chance of one with more seeds."""
-    tests = _tests(variants, mode, margin, searches, looks)[1:]
+    tests = pair_tests([(variant, variants[0]) for variant in variants[1:]], mode, margin, searches, looks)
     undecided = [test for test in tests if test.row["verdict"] == "no evidence"]
-    return [test.variant.name for test in undecided if _has_hope(test, len(tests), margin, looks)]
+    return [test.variant.name for test in undecided if has_hope(test, margin, looks)]
 
 
-def _tests(
-    variants: Sequence[VariantScores],
+def pair_tests(
+    pairs: Sequence[Pair],
     mode: Mode | None,
     margin: float | None,
     searches: Searches | None,
     looks: Looks,
-) -> list[_Test]:
-    if not variants:
-        return []
-    baseline = _Test(variants[0], _summary(variants[0], searches) | {"verdict": "baseline"})
-    tests = [_test(variant, baseline, mode, searches, looks) for variant in variants[1:]]
+) -> list[Test]:
+    """As one family of Holm's correction."""
+    tests = [_test(variant, baseline, mode, searches, looks) for variant, baseline in pairs]
+    for test in tests:
+        test.family = len(tests)
     family = [test for test in tests if not test.variant.reference and not isnan(test.row["p"])]
     for test, p_holm in zip(family, holm(np.array([test.row["p"] for test in family])), strict=True):
         test.row.update(p_holm=float(p_holm), verdict=_verdict(test, p_holm, margin))
         if found := test.comparison.estimate:
             # What Holm asks of an effect that stands alone.
-            alpha = looks.level(test.variant.seeds_given, ALPHA / len(family))
+            alpha = looks.level(test.seeds, ALPHA / len(family))
             test.row.update(
                 detectable=found.detectable(alpha), detectable_floor=found.detectable_floor(alpha)
             )
-    return [baseline, *tests]
+    return tests
 
 
 def _summary(variant: VariantScores, searches: Searches | None) -> dict[str, Any]:
@@ -117,17 +133,25 @@ def _summary(variant: VariantScores, searches: Searches | None) -> dict[str, Any
 
 
 def _test(
-    variant: VariantScores, baseline: _Test, mode: Mode | None, searches: Searches | None, looks: Looks
-) -> _Test:
-    row, comparison = _summary(variant, searches), compare(variant, baseline.variant, searches)
+    variant: VariantScores,
+    baseline: VariantScores,
+    mode: Mode | None,
+    searches: Searches | None,
+    looks: Looks,
+) -> Test:
+    row, comparison = _summary(variant, searches), compare(variant, baseline, searches)
     diff, score = comparison.diff, comparison.score
     if not comparison.pairs:
-        diff, score = row["mean"] - baseline.row["mean"], row["mean"]
+        diff, score = row["mean"] - _summary(baseline, searches)["mean"], row["mean"]
     row.update(pairs=comparison.pairs, diff=diff, delta=delta(diff, score), caveat=comparison.caveat.value)
-    test = _Test(
-        variant, row, comparison, lead=0 if mode is None else 1 if (diff > 0) == (mode == "max") else -1
+    test = Test(
+        variant,
+        baseline,
+        row,
+        comparison,
+        lead=0 if mode is None else 1 if (diff > 0) == (mode == "max") else -1,
     )
-    seeds = (baseline.variant if variant.reference else variant).seeds_given
+    seeds = test.seeds
 
     if found := comparison.estimate:
         low, high = found.interval(looks.level(seeds, ALPHA))
@@ -139,13 +163,15 @@ def _test(
             example_variance=found.example_error * found.example_error,
         )
     if not variant.reference:
-        test.stability = stability(variant, baseline.variant, searches)
+        test.stability = stability(variant, baseline, searches)
     if test.stability.lead:
         _count_divergence(test, looks.adjust(seeds, test.stability.p))
+    elif found and test.lead * steadier(variant, baseline) < 0:  # the leader's scores are its survivors'
+        row.update(p=1.0, caveat=(Caveat.DIVERGED if test.lead > 0 else Caveat.BASELINE_DIVERGED).value)
     return test
 
 
-def _count_divergence(test: _Test, p: float) -> None:
+def _count_divergence(test: Test, p: float) -> None:
     """Only the steadier side can win: by its scores, or by its steadiness. Each gets half of the error rate."""
     by_scores = test.row["p"] if test.comparison.estimate and test.lead == test.stability.lead else 1.0
     test.lead = test.stability.lead
@@ -153,7 +179,7 @@ def _count_divergence(test: _Test, p: float) -> None:
     test.row.update(p=min(by_scores, 2 * p), caveat=caveat.value)
 
 
-def _verdict(test: _Test, p_holm: float, margin: float | None) -> str:
+def _verdict(test: Test, p_holm: float, margin: float | None) -> str:
     reach = max(abs(test.row["diff_low"]), abs(test.row["diff_high"]))
     if margin is not None and reach <= margin and not test.stability.lead:
         return "equivalent"
@@ -164,10 +190,10 @@ def _verdict(test: _Test, p_holm: float, margin: float | None) -> str:
     return "better" if test.lead > 0 else "worse"
 
 
-def _has_hope(test: _Test, tests: int, margin: float | None, looks: Looks) -> bool:
-    seeds, found = test.variant.seeds_given, test.comparison.estimate
+def has_hope(test: Test, margin: float | None, looks: Looks) -> bool:
+    seeds, found = test.seeds, test.comparison.estimate
     if seeds >= looks.counts[-1]:
         return False
     if 3 * abs(test.stability.variant_lost - test.stability.baseline_lost) >= seeds:
         return True  # one side diverges often, which more seeds can show
-    return found is not None and not looks.is_futile(found, seeds, tests, margin)
+    return found is not None and not looks.is_futile(found, seeds, test.family, margin)

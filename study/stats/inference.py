@@ -50,26 +50,40 @@ class Estimate:
 
 
 def estimate(
-    differences: np.ndarray, searches: Sequence[int] | None = None, is_ordered: bool = True
+    differences: np.ndarray,
+    searches: Sequence[int] | None = None,
+    is_ordered: bool = True,
+    by_fold: bool = False,
+    pooled_error: tuple[float, int] | None = None,
 ) -> Estimate:
     """From a seeds × examples matrix. With one column and no searches, it is a t over seeds.
 
     `searches` tells whose winner each seed trained. There must be two seeds, and two searches if any.
     Where a column is not one example throughout (`is_ordered`), the examples' term is an upper bound.
+    With `by_fold` the columns are folds, and one seed is enough. `pooled_error` is the seeds' part of the
+    standard error, with its degrees of freedom, as the other runs of a factorial design suggest it.
     """
     unit = float(abs(differences).max()) or 1.0
     scaled = differences / unit
     rows = scaled if searches is None else by_search(scaled, searches)
     repeats, examples = rows.shape
 
-    repeat_term = (float(rows.mean(1).var(ddof=1)) / repeats, repeats - 1)
-    example_terms = _example_terms(rows) if is_ordered else _example_bound(scaled)
-    terms = [repeat_term, *example_terms]
-    search_variance, seed_variance = nan, repeat_term[0]
+    run_terms = [(float(rows.mean(1).var(ddof=1)) / repeats, repeats - 1)] if repeats > 1 else []
+    if pooled_error:
+        run_terms = _steadied(run_terms[0], ((pooled_error[0] / unit) ** 2, pooled_error[1]))
+    repeat_variance = sum(variance for variance, _ in run_terms)
+    if by_fold:
+        example_terms = _fold_terms(rows)
+    elif is_ordered:
+        example_terms = _example_terms(rows)
+    else:
+        example_terms = _example_bound(scaled)
+    terms = [*run_terms, *example_terms]
+    search_variance, seed_variance = nan, repeat_variance
     if searches is not None:
         allowance, seed_variance = _seed_noise(scaled.mean(1), searches)
         terms += allowance
-        run_variance = repeat_term[0] + sum(variance for variance, _ in allowance)
+        run_variance = repeat_variance + sum(variance for variance, _ in allowance)
         seed_variance = min(seed_variance, run_variance) if allowance else nan
         search_variance = run_variance - seed_variance if allowance else run_variance
 
@@ -85,6 +99,15 @@ def estimate(
     )
 
 
+def unpaired_estimate(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
+    """Welch's t, from two runs or more on each side."""
+    unit = float(max(abs(ours).max(), abs(theirs).max())) or 1.0
+    terms = [(float((side / unit).var(ddof=1)) / len(side), len(side) - 1) for side in (ours, theirs)]
+    error = unit * sqrt(sum(variance for variance, _ in terms))
+    mean = float(ours.mean() - theirs.mean())
+    return Estimate(mean, nan, error, nan, satterthwaite(terms), min(len(ours), len(theirs)), 1)
+
+
 def by_search(values: np.ndarray, searches: Sequence[int]) -> np.ndarray:
     """The mean over each search's seeds, so that every search weighs the same."""
     return np.array([values[np.equal(searches, search)].mean(0) for search in sorted(set(searches))])
@@ -96,7 +119,7 @@ def lines_up(scores: np.ndarray) -> bool:
     if seeds < 2 or examples < LEAST_EXAMPLES_FOR_ORDER:
         return True
     scaled = scores / (abs(scores).max() or 1.0)
-    residual, freedom = _residual_term(scaled)
+    residual, freedom = residual_term(scaled)
     if residual < 1e-24:
         return True
     ratio = scaled.mean(0).var(ddof=1) / examples / residual
@@ -120,8 +143,27 @@ def _example_terms(rows: np.ndarray) -> list[Term]:
     if examples == 1:
         return []
     by_example = float(rows.mean(0).var(ddof=1)) / examples
-    residual, freedom = _residual_term(rows)
+    residual, freedom = residual_term(rows)
     return [(by_example, examples - 1), (-residual, freedom)] if by_example > residual else []
+
+
+def _fold_terms(rows: np.ndarray) -> list[Term]:
+    """Nadeau and Bengio's correction: folds share most of their training data, so their errors are correlated.
+
+    The variance within a seed's folds counts 1 / (folds − 1) times on top of the usual terms, however many
+    seeds there are. It is split into what all seeds share and the rest, which differ in their freedom.
+    """
+    seeds, folds = rows.shape
+    shared = (float(rows.mean(0).var(ddof=1)) * (1 / folds + 1 / (folds - 1)), folds - 1)
+    if seeds == 1:
+        return [shared]
+    residual, freedom = residual_term(rows)
+    return [shared, (residual * (folds * (seeds - 1) / (folds - 1) - 1), freedom)]
+
+
+def _steadied(own: Term, pooled: Term) -> list[Term]:
+    """The pooled noise, and whatever this contrast shows beyond it, as when a component's effect varies by seed."""
+    return [pooled, (max(own[0] - pooled[0], 0), own[1])]
 
 
 def _example_bound(differences: np.ndarray) -> list[Term]:
@@ -130,7 +172,7 @@ def _example_bound(differences: np.ndarray) -> list[Term]:
     return [(float(differences.var(1, ddof=1).mean()) / examples, examples - 1)]
 
 
-def _residual_term(rows: np.ndarray) -> Term:
+def residual_term(rows: np.ndarray) -> Term:
     freedom = (rows.shape[0] - 1) * (rows.shape[1] - 1)
     residuals = rows - rows.mean(1, keepdims=True) - rows.mean(0) + rows.mean()
     return float(np.square(residuals).sum()) / freedom / rows.size, freedom

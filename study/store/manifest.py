@@ -6,6 +6,9 @@ from pydantic import BaseModel
 
 from study.protocol import Mode, Settings
 
+OVERALL = "overall"  # as a group in the effects table
+RELATIVE = "relative score"  # the overall metric of groups that are judged by different ones
+
 
 class Dimension(BaseModel):
     """One searched setting, as a report draws it."""
@@ -36,6 +39,29 @@ class SearchSummary(BaseModel):
     repeats: list[RepeatSummary] = []
 
 
+class Asked(BaseModel):
+    """What a study asks besides each variant against the baseline."""
+
+    compare: list[list[str]] = []
+    components: dict[str, str] = {}  # each with its description
+    design: str = ""
+    cells: dict[str, list[str]] = {}  # by variant, the components that it lacks
+    overall: bool = False
+    folds: int | None = None
+    costs: list[str] = []
+    scored: list[str] = []  # metrics whose values in `examples` stand for blocks of examples
+
+
+class GroupRules(BaseModel):
+    """What a group's tests need besides its runs."""
+
+    metric: str  # that picks epochs
+    searches: dict[int, int] = {}  # by seed, the search that a test counts it under
+    looks: list[int]  # the numbers of seeds after which verdicts were tested
+    planned: dict[str, int] = {}  # seeds, by variant
+    example_sets: dict[str, str] = {}  # by variant, a digest of the compared examples where they are known
+
+
 class Manifest(BaseModel):
     """Stored in study.parquet."""
 
@@ -55,6 +81,9 @@ class Manifest(BaseModel):
     planned: int  # final runs; `runs` has fewer rows while the study is unfinished
     finished: bool
     searches: list[SearchSummary] = []
+    asked: Asked = Asked()
+    rules: dict[str, GroupRules] = {}  # by group
+    imported: str = ""  # the file that its runs were read from
     paper: dict[str, dict[str, float]] = {}  # published scores, by variant or other label, then by metric
     paper_source: str = ""
     notes: list[str] = []

@@ -26,8 +26,8 @@ class ArmOutline(BaseModel):
     metric: str
     settings: list[Settings]  # of its final runs, for each search's winner
     search_of: dict[int, int]  # by each seed that it was given, the search whose winner trains on it
-    records: dict[int, str]  # by seed
-    at_baseline: dict[int, str] = {}  # records by seed, at the baseline's tuned settings
+    records: list[dict[int, str]]  # by fold, then seed; a study without folds has one
+    at_baseline: list[dict[int, str]] = []  # the same, at the baseline's tuned settings
     trials: list[TrialOutline] = []
     example_sets: dict[str, str] = {}  # by split: a digest of the examples, where they are known
 

@@ -2,7 +2,7 @@
 
 import io
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ FORMAT = 1
 
 # The columns that a table always has, even when it is empty. docs/storage.md explains them.
 COLUMNS = {
-    # + dev_<metric>, test_<metric>, and every setting by its dotted name
+    # + fold, with folds; dev_<metric>, test_<metric> and info_<name>; and every setting by its dotted name
     "runs": "run_id group variant seed status best_epoch seconds error parameters device workers search",
     # + dev_<metric>, and the searched settings by dotted name
     "trials": "group variant number state value epochs seconds error search",
@@ -30,10 +30,17 @@ COLUMNS = {
     "gains": "group variant metric mean sd seeds diff delta delta_low delta_high p p_holm verdict "
     "diff_low diff_high pairs failed diverged seed_variance example_variance detectable detectable_floor "
     "planned searches search_variance caveat",
+    # the pairs under `compare`; + the other columns of gains
+    "comparisons": "group variant baseline metric diff diff_low diff_high p p_holm verdict caveat",
+    # the pairs of gains and comparisons, over all groups; `departing` is a JSON list of groups
+    "overall": "variant baseline metric diff diff_low diff_high p p_holm verdict caveat p_groups_differ departing",
+    # with the group "overall", + p_groups_differ and departing
+    "effects": "group term metric effect low high p_holm verdict p aliases caveat pairs detectable",
     "questions": "group example id text",
     # `case` is JSON: one question traced through one run's model
     "cases": "run_id group variant case",
 }
+OPTIONAL = ("comparisons", "overall", "effects")  # release 0.1 did not write them
 AT_BASELINE = "at_baseline_"
 
 
@@ -51,6 +58,9 @@ class Tables:
     gains: pd.DataFrame
     questions: pd.DataFrame
     cases: pd.DataFrame
+    comparisons: pd.DataFrame = field(default_factory=lambda: frame("comparisons", []))
+    overall: pd.DataFrame = field(default_factory=lambda: frame("overall", []))
+    effects: pd.DataFrame = field(default_factory=lambda: frame("effects", []))
 
 
 def frame(table: str, rows: list[dict[str, Any]]) -> pd.DataFrame:
@@ -70,7 +80,7 @@ def _as_text(value: Any) -> str:
 
 def save(tables: Tables, folder: Folder) -> None:
     manifest = pd.DataFrame({"manifest": [tables.manifest.model_dump_json()]})
-    frames = {field.name: getattr(tables, field.name) for field in fields(tables) if field.name in COLUMNS}
+    frames = {name: getattr(tables, name) for name in COLUMNS}
     for name, data in {**frames, "study": manifest}.items():  # the manifest last: it marks a study's folder
         table = pa.Table.from_pandas(data, preserve_index=False)
         table = table.replace_schema_metadata({**table.schema.metadata, "study.format": str(FORMAT)})
@@ -85,6 +95,8 @@ def load(study_dir: str | Path) -> Tables:
 
     def read(name: str) -> pd.DataFrame:
         content = folder.read(f"{name}.parquet")
+        if content is None and name in OPTIONAL:
+            return frame(name, [])
         if content is None:
             raise StudyError(f"{study_dir} has no {name}.parquet; give a study's folder, <storage>/<name>")
         try:

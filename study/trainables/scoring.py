@@ -46,7 +46,9 @@ class Score(float):
             rests = (places[places % blocks != block] for block in range(blocks))
             left_out = [self.scorer(*(_taken(column, rest) for column in self.columns)) for rest in rests]
             values = pseudo_values(float(self), np.asarray_chkfinite(left_out, dtype=float))
-        except Exception as error:  # the score itself stands, and a finished training is worth more than its noise
+        except (
+            Exception
+        ) as error:  # the score itself stands, and a finished training is worth more than its noise
             print(f"The noise of {self.name} is not counted: without some examples it gave {error!r}")
             return np.array(float(self))
         return values

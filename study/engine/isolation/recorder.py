@@ -86,10 +86,14 @@ class Recorder:
         self._go_on_from_checkpoint()
         request, outcome = self.request, self.outcome
         if request.folds and result.keys() & {"dev", "test"} and not vars(self.context).get("knows_fold"):
-            raise StudyError("the spec has `folds`, but the trainable gave scores without reading context.fold")
+            raise StudyError(
+                "the spec has `folds`, but the trainable gave scores without reading context.fold"
+            )
         splits = ("train", "dev", "test") if request.final else ("train", "dev")
         scores = {
-            split: scores_of(split, result[split], request.metric, self.context.scoring) for split in splits if split in result
+            split: scores_of(split, result[split], request.metric, self.context.scoring)
+            for split in splits
+            if split in result
         }
         outcome.info |= info_of(result.get("info", {}))
         if "parameters" in outcome.info:
@@ -257,4 +261,6 @@ class Recorder:
 
 
 def _detailed(splits: Mapping[str, Arrays]) -> dict[str, Arrays]:
-    return {split: {name: each for name, each in found.items() if each.ndim} for split, found in splits.items()}
+    return {
+        split: {name: each for name, each in found.items() if each.ndim} for split, found in splits.items()
+    }

@@ -49,9 +49,13 @@ def arrays_of(scores: Scores, with_noise: bool) -> Arrays:
 def info_of(given: Any) -> dict[str, float]:
     """The numbers among a result's "info". Several timings of one thing count by their mean."""
     if not isinstance(given, Mapping):
-        raise StudyError(f'"info" must map names to numbers, as in {{"latency": 12.5}}; got {repr(given)[:100]}')
+        raise StudyError(
+            f'"info" must map names to numbers, as in {{"latency": 12.5}}; got {repr(given)[:100]}'
+        )
     numbers = {str(name): _numbers(value) for name, value in given.items()}
-    return {name: mean_of(each) for name, each in numbers.items() if each is not None and np.isfinite(each).all()}
+    return {
+        name: mean_of(each) for name, each in numbers.items() if each is not None and np.isfinite(each).all()
+    }
 
 
 def _order_of(split: str, ids: Any) -> list[int]:

@@ -11,6 +11,7 @@ from typing import Any
 from study.errors import StudyError
 from study.trainables.command.numbers import NUMBER, UnclearNumber, number_in
 from study.trainables.command.screen import PROGRESS_BAR
+from study.trainables.scoring import INPUTS, Score, Scorer, scores_from
 
 Record = Mapping[str, Any]  # a row of a file, or a printed mapping
 
@@ -43,7 +44,10 @@ class Row:
 class Reader:
     """Turns the lines or records of one run into rows, and notes what it has found."""
 
-    def __init__(self, read: Mapping[str, str], metric: str) -> None:
+    def __init__(
+        self, read: Mapping[str, str], metric: str, scorers: Mapping[str, Scorer] | None = None
+    ) -> None:
+        self.scorers = scorers or {}
         self.read, self.metric, self.main = read, metric, f"dev.{metric}"
         self.found: set[str] = set()
         self.names: dict[str, None] = {}  # of all the records' fields, for messages
@@ -70,7 +74,7 @@ class Reader:
     def record(self, record: Record, is_one_scalar: bool = False) -> Row:
         fields = flat_fields(record)
         self.names |= dict.fromkeys(fields)
-        values = self.values_in(record)
+        values = self._scored(self.values_in(record))
         if not self.read and _is_a_result(record):
             values.setdefault("epoch", self._number_result(record))
         elif not (self.read or is_one_scalar or self._has_a_known_score(values)):
@@ -89,9 +93,25 @@ class Reader:
         values = {key: fields.get(name, fields.get(name.casefold())) for key, name in names.items()}
         return {key: value for key, value in values.items() if value is not None}
 
+    def _scored(self, values: dict[str, Any]) -> dict[str, Any]:
+        """With the metrics under `scoring` in place of the predictions and labels."""
+        for split in ("train", "dev", "test") if self.scorers else ():
+            keys = {
+                name: key
+                for name in (*INPUTS, "ids")
+                if isinstance(values.get(key := f"{split}.{name}"), list)
+            }
+            if scores := scores_from({name: values[key] for name, key in keys.items()}, self.scorers, split):
+                self.found.update(keys.values())
+                values = {key: value for key, value in values.items() if key not in keys.values()}
+                values |= {f"{split}.{name}": score for name, score in scores.items()}
+        return values
+
     def _usual_key(self, name: str) -> str | None:
         if name.lower() in (*CLOCKS, "info.parameters"):
             return name.lower()
+        if name.startswith("info."):
+            return name
         if name.lower() == "loss":
             return "train.loss"
         if not (match := SPLIT_FIRST.fullmatch(name) or SPLIT_LAST.fullmatch(name)):
@@ -131,7 +151,7 @@ class Reader:
                 continue
             decides = key == self.main or key == f"test.{self.metric}"
             try:
-                number = number_in(value)
+                number = value if isinstance(value, Score) else number_in(value)
             except UnclearNumber:
                 if decides:
                     raise StudyError(f"{key} was {value!r}, which is not plainly one number") from None

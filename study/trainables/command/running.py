@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from typing import Any
 
 from study.errors import StudyError
 from study.protocol import Context, Result
@@ -37,16 +38,15 @@ def run(
 def results(rows: Iterator[Row], reader: Reader, context: Context) -> Iterator[Result]:
     epochs = Epochs(reader.main, reader.read, may_wait=context.final)
     history = ScoreHistory(reader.main, context.mode)
-    info = {}
+    info: dict[str, Any] = {}
     for row in rows:
         history.add(row)
-        if "info.parameters" in row.scores:
-            info = {"info": {"parameters": row.scores["info.parameters"]}}
+        info |= {key: value for key, value in row.scores.items() if key.startswith("info.")}
         for result in epochs.add(row):
-            yield result | info
+            yield result | by_split(info)
     for result in epochs.close():
-        yield result | info
-    if last := by_split(history.test_scores() if context.final else {}) | info:
+        yield result | by_split(info)
+    if last := by_split(history.test_scores() if context.final else {}) | by_split(info):
         yield last
 
 

@@ -19,6 +19,7 @@ PLACEHOLDER = re.compile(
     rf"|\{{(?P<name>(?:flags|overrides):{NAME}|{NAME})\}}"
 )
 OF_THE_RUN = ("seed", "dir", "json")
+OF_A_FOLD = ("fold", "folds")  # without `folds:` in the spec, these are names like any other
 EXPANSIONS = {"flags": as_flags, "overrides": as_overrides}
 QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
 SHELL_SYNTAX = re.compile(r"(?<!\S)(?:\d?[<>]|[&|;#])\S*|&&|;(?!\S)|`|\$[({]?\w+[)}]?")
@@ -27,9 +28,10 @@ SHELL_SYNTAX = re.compile(r"(?<!\S)(?:\d?[<>]|[&|;#])\S*|&&|;(?!\S)|`|\$[({]?\w+
 @dataclass(frozen=True)
 class Template:
     words: tuple[str, ...]
+    of_the_run: tuple[str, ...] = OF_THE_RUN
 
     @classmethod
-    def parse(cls, command: str | Sequence[str]) -> "Template":
+    def parse(cls, command: str | Sequence[str], has_folds: bool = False) -> "Template":
         words = _split(command) if isinstance(command, str) else list(command)
         if not words:
             raise SettingError("command", "is empty")
@@ -39,7 +41,7 @@ class Template:
             for name in placeholders(word):
                 if _is_expansion(name) and word != f"{{{name}}}":
                     raise SettingError("command", f"{{{name}}} becomes several words, so it must stand alone")
-        return cls(tuple(words))
+        return cls(tuple(words), (*OF_THE_RUN, *OF_A_FOLD) if has_folds else OF_THE_RUN)
 
     @property
     def names(self) -> list[str]:
@@ -49,13 +51,13 @@ class Template:
         """Each placeholder must have a value, and each parameter must reach the program."""
         passed: list[str] = []  # parameters or sections; "" stands for all
         for name in self.names:
-            if name in OF_THE_RUN and name in params:
+            if name in self.of_the_run and name in params:
                 raise SettingError(f"params.{name}", f"clashes with the command's own {{{name}}}; rename it")
             if name == "json":
                 passed.append("")
             elif _is_expansion(name):
                 passed.append(name.partition(":")[2])
-            elif name not in OF_THE_RUN:
+            elif name not in self.of_the_run:
                 check_is_parameter("command", name, params)
                 passed.append(name)
         for key in params:

@@ -19,7 +19,6 @@ from study.trainables.command.reading import Reader
 from study.trainables.command.running import run
 from study.trainables.command.score_files import LOG_SUFFIXES, ScoreFiles
 from study.trainables.command.template import (
-    OF_THE_RUN,
     Template,
     check_is_parameter,
     fill_text,
@@ -46,16 +45,20 @@ class Command(Trainable):
             )
         _check_read(spec.read, spec.read_from)
         metric = spec.metric and spec.metric.name
-        if spec.read and metric and f"dev.{metric}" not in spec.read:
+        is_scored = metric in spec.scoring and "dev.predictions" in spec.read
+        if spec.read and metric and f"dev.{metric}" not in spec.read and not is_scored:
             raise SettingError("read", f"needs dev.{metric}, the score that `metric` names")
-        return cls(Template.parse(spec.command), spec.read, spec.read_from)
+        template = Template.parse(spec.command, bool(spec.folds))
+        if spec.folds and "fold" not in template.names:
+            raise SettingError("folds", "the command never passes the fold on; add {fold} to it")
+        return cls(template, spec.read, spec.read_from)
 
     def resolve(self, layers: Sequence[Layer]) -> Settings:
         settings: Settings = reduce(override, (layer.values for layer in layers), {})
         params = section(settings, "params")
         self.template.check(params)
         for name in placeholders(self.read_from or ""):
-            if name not in OF_THE_RUN:
+            if name not in self.template.of_the_run:
                 check_is_parameter("read_from", name, params)
         return settings
 
@@ -78,7 +81,7 @@ class Command(Trainable):
     def words(self, settings: Settings) -> list[str]:
         """Each text among the arguments and parameters that might name a file or folder."""
         params = section(settings, "params")
-        arguments = self.template.fill(params, {name: f"{{{name}}}" for name in OF_THE_RUN})
+        arguments = self.template.fill(params, {name: f"{{{name}}}" for name in self.template.of_the_run})
         values = [argument.partition("=")[2] for argument in arguments]
         return [word for word in dict.fromkeys([*arguments, *values, *_texts(params)]) if word]
 
@@ -88,7 +91,9 @@ class Command(Trainable):
             json.dump(nest(params), file)
             file.flush()
             of_the_run = {"seed": seed, "dir": str(context.artifacts), "json": file.name}
-            reader, files = Reader(self.read, context.metric), None
+            if context.folds:
+                of_the_run |= {"fold": context.fold, "folds": context.folds}
+            reader, files = Reader(self.read, context.metric, context.scoring), None
             if self.read_from:
                 files = ScoreFiles(fill_text(self.read_from, params, of_the_run, glob.escape), reader)
             words = self.template.fill(params, of_the_run)
@@ -102,10 +107,10 @@ def _check_read(read: Mapping[str, str], read_from: str | None) -> None:
         )
     are_patterns = not read_from or read_from.endswith(LOG_SUFFIXES)
     for key, pattern in read.items():
-        if not re.fullmatch(r"(train|dev|test)\..+|epoch|info\.parameters", key):
+        if not re.fullmatch(r"(train|dev|test|info)\..+|epoch", key):
             raise SettingError(
                 f"read.{key}",
-                "must be epoch, info.parameters, or a metric of train, dev or test, as in dev.loss",
+                "must be epoch, a metric of train, dev or test, as in dev.loss, or a cost, as in info.parameters",
             )
         try:
             if are_patterns and re.compile(pattern).groups != 1:
