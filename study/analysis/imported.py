@@ -11,6 +11,7 @@ from study.analysis.exported import ExportedRun
 from study.analysis.rejudge import rejudged
 from study.errors import StudyError, suggest
 from study.protocol import Mode
+from study.spec.direction import usual_mode
 from study.store.manifest import Asked, GroupRules, Manifest
 from study.store.tables import COLUMNS, Tables, frame
 from study.support.files import digest
@@ -47,7 +48,10 @@ def tables_of(runs: Sequence[ExportedRun], options: Import) -> Tables:
         seeds=sorted(set(seeds.values())),
         planned=len(runs),
         finished=True,
-        asked=Asked(costs=list(options.costs)),
+        asked=Asked(
+            costs=list(options.costs),
+            more_is_cheaper=[cost for cost in options.costs if usual_mode(cost) == "max"],
+        ),
         rules={
             group: GroupRules(
                 metric=metric, looks=[1], planned={name: counts[group, name] for name in variants}

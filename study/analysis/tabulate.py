@@ -202,8 +202,20 @@ class Tabulator:
                 for name in self.manifest.asked.scored
                 if name not in modes
             ]
+        costs = {
+            *self.manifest.asked.costs,
+            *(name for record in self.finals.values() for name in record.info),
+        }
+        more_is_cheaper = sorted(cost for cost in costs if self.judge.mode(cost) == "max")
+        asked = self.manifest.asked.model_copy(update={"more_is_cheaper": more_is_cheaper})
         rules = {name: group.rules for name, group in self.judge.groups.items()}
-        known = {"metric": next(iter(modes)), "modes": modes, "split": self.split, "rules": rules}
+        known = {
+            "metric": next(iter(modes)),
+            "modes": modes,
+            "split": self.split,
+            "rules": rules,
+            "asked": asked,
+        }
         return self.manifest.model_copy(
             update={**known, "notes": notes, "versions": self.manifest.versions | ran}
         )

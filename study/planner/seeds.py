@@ -38,12 +38,12 @@ class SeedAdder:
             return []
         if any(run.id not in records for arm in self.arms for run in finals.runs[arm]):
             return []
-        wanting = self._judge().wanting_seeds(self._seeds)
+        wanting = self.judge().wanting_seeds(self._seeds)
         arms = [arm for arm in self.arms if arm.variant in wanting[arm.group]]
         self._seeds, *self._following = self._following if arms else [self._seeds]
         return [run for arm in arms for run in finals.extend(arm, self._seeds)]
 
-    def _judge(self) -> Judge:
+    def judge(self) -> Judge:
         planner, plan = self.planner, self.planner.plan
         records = [planner.records[run.id] for arm in self.arms for run in planner.finals.runs[arm]]
         split = compared_split(records, plan.spec.split)

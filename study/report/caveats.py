@@ -1,7 +1,7 @@
 """What a reader must know about a group's verdicts, for the page and the terminal alike."""
 
 from collections.abc import Iterator, Sequence
-from math import isnan
+from math import isfinite, isnan
 
 from study.report.blocks import Cell
 from study.report.view import Gain, View
@@ -29,6 +29,10 @@ EXPLANATIONS = {
         "For {names}, the scores of single examples do not line up from seed to seed, as when the examples are "
         "shuffled. The test allows for the worst, and finds less. Keep the order fixed, or report the examples' `ids`.",
     ),
+    Caveat.UNPAIRED: (
+        "Unpaired",
+        "The seeds of {names} are mostly not the baseline's, so the test is Welch's, which does not pair runs.",
+    ),
     Caveat.DIVERGED: (
         "Diverged",
         "{names} diverged where the baseline did not. That counts against a variant, whatever its other seeds scored.",
@@ -53,7 +57,9 @@ def caveats(view: View, group: str) -> Iterator[Cell]:
 
 
 def scope(view: View, gains: Sequence[Gain]) -> str:
-    if not any(gain.verdict in DECIDED and gain.pairs > 1 and isnan(gain.example_variance) for gain in gains):
+    if not any(
+        gain.verdict in DECIDED and isfinite(gain.diff_low) and isnan(gain.example_variance) for gain in gains
+    ):
         return ""
     return f"A verdict on one number a run holds for this {view.split} set only."
 

@@ -40,6 +40,9 @@ def _group(view: View, group: str) -> Iterator[Cell]:
         )
         return
     yield Cell(_baseline(view, baseline[0]), "Baseline")
+    if view.is_about_components:
+        yield from caveats(view, group)
+        return
 
     gains = sorted(view.compared(group), key=lambda gain: -abs(gain.diff) if isfinite(gain.diff) else -inf)
     for verdict, lead, verb in (("better", "Helps", "beat"), ("worse", "Hurts", "trail")):
@@ -109,7 +112,7 @@ def _span(view: View, gains: Sequence[Gain], column: str) -> str:
 
 
 def _remedies(view: View, gains: Sequence[Gain]) -> Iterator[str]:
-    examples = f"{view.split} {view.noun}s"
+    examples = "data" if view.folds > 1 else f"{view.split} {view.noun}s"
     repeats = "searches" if any(gain.searches for gain in gains) else "seeds"
     # The variance of a loss that blew up is beyond floating point.
     needs = [
@@ -150,7 +153,7 @@ def repeats_needed(gain: Gain, tests: int) -> float:
     floor = gain.detectable_floor if isfinite(gain.detectable_floor) else 0
     if abs(gain.diff) <= floor:
         return inf
-    repeats = int(gain.searches or gain.pairs)
+    repeats = int(gain.searches or gain.pairs or gain.seeds)
     share = _run_variance(gain) / (abs(gain.diff) - floor) / (abs(gain.diff) + floor)
     normal = (critical + NormalDist().inv_cdf(POWER)) ** 2 * share * repeats
     return max(ceil(normal + critical**2 / 2), repeats + 1)

@@ -86,7 +86,10 @@ def _main_table(view: View, groups: Sequence[str]) -> TableBlock:
             yield from (Cell(write(spent[key]) if spent else "") for key, (_, write) in costs.items())
 
     notes = [
-        f"Mean ± standard deviation over seeds, on {view.split} at the best dev epoch.",
+        "Mean ± standard deviation over seeds."
+        if view.is_imported
+        else f"Mean ± standard deviation over seeds, on {view.split} at the best dev epoch.",
+        f"A seed's score is its mean over {view.folds} folds." if view.folds > 1 else "",
         _direction(view.metric[group] for group in groups),
         "δ = 100 × (variant − baseline) / |variant|.",
         "p is corrected by Holm's method within each",

@@ -82,7 +82,7 @@ def _unused(label: str, taken: set[str], study: Tables) -> str:
 
 def _renamed(study: Tables, groups: dict[str, str], variants: dict[str, str]) -> Tables:
     def rename(table: pd.DataFrame) -> pd.DataFrame:
-        labels = {"group": groups, "variant": variants}
+        labels = {"group": groups, "variant": variants, "baseline": variants}
         renamed = {key: table[key].replace(labels[key]) for key in labels if key in table}
         return table.assign(**renamed) if renamed else table
 

@@ -12,9 +12,12 @@ from pydantic import BaseModel, ValidationError
 
 from study.errors import StudyError
 from study.report import curves, findings, questions, run_details, score_charts
+from study.report.asked import asked_tables, further_findings, leading_findings
 from study.report.assets import EXPORT, Assets, seal, sources
 from study.report.at_baseline import at_baseline_table
 from study.report.blocks import Block, Gallery, PageSection, TextBlock
+from study.report.costs import cost_charts
+from study.report.effects import effect_charts
 from study.report.gain_tables import gain_tables
 from study.report.join import families
 from study.report.rendering import GENERATOR, render
@@ -104,13 +107,15 @@ def folder_name(names: list[str]) -> str:
 
 def _sections(view: View) -> list[PageSection]:
     figures = [
+        effect_charts(view),
         curves.sweep_charts(view),
         score_charts.gain_charts(view),
         *curves.learning_curves(view),
-        score_charts.cost_charts(view),
+        cost_charts(view),
     ]
     contents: dict[str, Iterable[Block]] = {
-        "Findings": findings.findings(view),
+        "Findings": [*leading_findings(view), *findings.findings(view), *further_findings(view)],
+        "Answers": asked_tables(view),
         "Gains": gain_tables(view),
         "Figures": figures,
         "Search": chain(at_baseline_table(view), search_blocks(view)),
@@ -137,7 +142,10 @@ def _facts(view: View) -> list[str]:
     facts = [
         count(len(view.variants), "variant"),
         count(len(view.groups), "group") if len(view.groups) > 1 else "",
-        f"{'up to ' if view.adds_seeds else ''}{count(seeds[0], 'seed')}" if len(seeds) == 1 else "",
+        f"{'up to ' if view.adds_seeds else ''}{count(seeds[0], 'seed')}"
+        if len(seeds) == 1 and not view.is_imported
+        else "",
+        count(view.folds, "fold") if view.folds > 1 else "",
         count(sizes[0], f"{view.split} question") if len(sizes) == 1 else "",
         count(len(view.runs), "run"),
         count(len(view.trials), "search trial") if len(view.trials) else "",

@@ -1,8 +1,8 @@
-"""Gains with intervals, every seed's score, and score against cost."""
+"""Gains with intervals, and every seed's score."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-from math import inf, isfinite
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from study.report import canvas
 from study.report.blocks import Chart, Gallery, chunks
 from study.report.canvas import titled
-from study.report.view import COLOURS, GREY, INK, Gain, View
+from study.report.view import GREY, INK, Gain, View
 
 PANELS = 10  # the most panels of gains; each has a panel of seeds beside it
 CROWD = 150  # more variants than this are drawn as plain dots
@@ -95,53 +95,6 @@ def _draw_seeds(view: View, gains: Sequence[Gain], axes: Axes) -> None:
         axes.axvline(baseline.mean, color=INK, lw=0.8, ls=":")
     canvas.name_rows(axes, list(rows))
     axes.set_xlabel(canvas.label(f"{view.split} {metric.label}", 44))
-
-
-def cost_charts(view: View) -> Gallery:
-    note = (
-        "Mean time of a run, and mean score ± standard deviation over seeds. The line joins the variants "
-        "that no faster one beats. Times depend on what else the machine was doing."
-    )
-    return Gallery("Score against cost", note, list(_cost_charts(view)))
-
-
-def _cost_charts(view: View) -> Iterator[Chart]:
-    for group in view.drawn_groups:
-        timed = [
-            (view.costs.get((group, g.variant), {}).get("seconds", 0), g)
-            for g in view.scored(group, view.variants)
-        ]
-        points = sorted((point for point in timed if point[0] > 0), key=lambda point: point[0])
-        front, best, metric = [], -inf, view.metric[group]
-        for seconds, gain in points:
-            if metric.sign * gain.mean > best:
-                front.append((seconds, gain))
-                best = metric.sign * gain.mean
-        if len(points) > 1:
-            # With this many variants, a legend that names them all would outgrow the chart.
-            crowded = len(points) > 2 * len(COLOURS) + 1
-            named = {view.baseline, *(gain.variant for _, gain in (front[-8:] if crowded else points))}
-            legend = view.legend(name for name in view.variants if name in named)
-            yield Chart(
-                f"cost-{group}",
-                titled("Score against cost", group),
-                partial(_draw_cost, view, points, front),
-                legend=legend,
-            )
-
-
-def _draw_cost(
-    view: View, points: list[tuple[float, Gain]], front: list[tuple[float, Gain]], axes: Axes
-) -> None:
-    axes.step(
-        [seconds for seconds, _ in front], [gain.mean for _, gain in front], where="post", color=GREY, lw=0.8
-    )
-    draw_means(view, points, axes)
-    if points[-1][0] > 20 * points[0][0]:
-        canvas.logarithmic(axes, "x")
-    else:
-        axes.set_xlim(0, 1.06 * points[-1][0])  # from zero, or timing noise would look like a difference
-    axes.set_xlabel("seconds per run")
 
 
 def draw_means(view: View, points: Sequence[tuple[float, Gain]], axes: Axes) -> None:

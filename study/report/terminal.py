@@ -1,13 +1,16 @@
 """The gain table on a terminal."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from study.report.asked import asked_tables
 from study.report.at_baseline import borrowed
+from study.report.blocks import TableBlock
 from study.report.caveats import caveats
 from study.report.gain_tables import comparison, seeds_cell
 from study.report.view import Gain, View
@@ -36,14 +39,14 @@ def print_gains(tables: Tables, console: Console) -> None:
             else:
                 console.print(_text(console, remark.text, "yellow"))
         console.print()
+    for block in asked_tables(view):
+        _print_block(block, console)
     for warning in [*shared_remarks, *view.warnings()]:
         console.print(_text(console, warning, "yellow"))
 
 
 def _print_table(view: View, heading: str, gains: Mapping[str, Gain | None], console: Console) -> None:
-    table = Table(
-        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0)
-    )
+    table = _table()
     table.add_column("variant", overflow="fold")
     counted = ["seeds"] if view.adds_seeds else []
     for title in (*counted, "mean ± sd", "δ %", "95% interval", "Holm p", "verdict"):
@@ -62,6 +65,26 @@ def _print_table(view: View, heading: str, gains: Mapping[str, Gain | None], con
     console.print(table)
     for line in remarks:
         console.print(_text(console, line, "yellow"))
+
+
+def _print_block(block: TableBlock, console: Console) -> None:
+    table = _table()
+    for column in block.columns:
+        side: Literal["left", "right"] = "right" if column.kind == "number" else "left"
+        table.add_column(_text(console, column.title), justify=side, no_wrap=side == "right", overflow="fold")
+    for row in (row for _, rows in block.bodies for row in rows):
+        table.add_row(
+            *(_text(console, cell.text, STYLES.get(cell.tone.rpartition(" ")[2], "")) for cell in row)
+        )
+    console.print(_text(console, block.title, "bold"))
+    console.print(table, soft_wrap=False)
+    console.print()
+
+
+def _table() -> Table:
+    return Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0)
+    )
 
 
 def _text(console: Console, words: str, style: str = "") -> Text:

@@ -62,7 +62,9 @@ class View:
             label: scores for manifest in self.manifests for label, scores in manifest.paper.items()
         }
 
-        self.runs = self._merged("runs", "group variant seed")
+        self.runs = self._merged(
+            "runs", "group variant seed run_id" if self.folds > 1 else "group variant seed"
+        )
         self.done = self.runs[self.runs["status"] == "done"]
         self.gains = self._merged("gains", "group variant metric")
         rows = [_with_later_columns(row) for row in self.gains.to_dict("records")]
@@ -109,8 +111,10 @@ class View:
     @cached_property
     def settings(self) -> dict[tuple[str, str], dict[str, Any]]:
         """The resolved settings that have an effect, by group and variant."""
-        fixed = COLUMNS["runs"].split()
-        keys = [key for key in self.runs if key not in fixed and not key.startswith(("dev_", "test_"))]
+        fixed = [*COLUMNS["runs"].split(), "fold"]
+        keys = [
+            key for key in self.runs if key not in fixed and not key.startswith(("dev_", "test_", "info_"))
+        ]
         return {
             (row["group"], row["variant"]): {key: row[key] for key in keys if pd.notna(row[key])}
             for row in self.runs.drop_duplicates(["group", "variant"]).to_dict("records")
@@ -166,6 +170,19 @@ class View:
     def adds_seeds(self) -> bool:
         return any(len(manifest.looks) > 1 for manifest in self.manifests)
 
+    @property
+    def folds(self) -> int:
+        return max(manifest.asked.folds or 1 for manifest in self.manifests)
+
+    @property
+    def is_imported(self) -> bool:
+        return any(manifest.imported for manifest in self.manifests)
+
+    @property
+    def is_about_components(self) -> bool:
+        """Whether the components' effects say all that the variants' gains would."""
+        return all(next(iter(manifest.asked.cells), None) == self.baseline for manifest in self.manifests)
+
     def home(self, variant: str) -> Tables:
         """The study whose Holm correction and margin gave this variant its verdict."""
         return next(study for study in self.studies if variant in study.manifest.variants)
@@ -191,7 +208,7 @@ class View:
         planned = int(gain.planned or len(self.home(gain.variant).manifest.seeds))
         if gain.seeds >= planned:
             return ""
-        if (unscored := self._done_counts[gain.group, gain.variant] - gain.seeds) > 0:
+        if (unscored := self._done_counts[gain.group, gain.variant] - gain.seeds) > 0 and self.folds == 1:
             lost.append(f"{unscored:.0f} gave no finite {self.split} score")
         return ", ".join([f"{gain.seeds:.0f} of {wording.count(planned, 'seed')}", *lost])
 

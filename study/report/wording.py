@@ -81,7 +81,9 @@ def setting(value: Any) -> str:
 
 
 def metric_name(metric: str) -> str:
-    return METRICS.get(metric, metric)
+    """Without the split or section that an imported column's name may start with."""
+    name = re.sub(r"^((metrics|summary)[./])?((test|dev|val|valid|validation)[_/. ](?=.))?", "", metric)
+    return METRICS.get(name, name)
 
 
 def quoted(name: str) -> str:

@@ -22,7 +22,7 @@ NAMES: dict[Mode, str] = {
     "pearson_correlation spearman_correlation kendall_tau kappa cohen_kappa explained_variance jaccard "
     "sensitivity specificity tpr tnr hit hits hit_rate pass success meteor chrf cider bertscore comet psnr "
     "ssim pesq stoi snr si_sdr inception silhouette nmi ari adjusted_rand v_measure c_index roc_auc_ovr "
-    "roc_auc_ovo samples_per_second steps_per_second tokens_per_second",
+    "roc_auc_ovo fps samples_per_second steps_per_second tokens_per_second",
 }
 # These say where or how a metric was taken, and leave its direction alone.
 QUALIFIER = re.compile(

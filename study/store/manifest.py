@@ -49,6 +49,7 @@ class Asked(BaseModel):
     overall: bool = False
     folds: int | None = None
     costs: list[str] = []
+    more_is_cheaper: list[str] = []  # such as a throughput
     scored: list[str] = []  # metrics whose values in `examples` stand for blocks of examples
 
 
