@@ -10,6 +10,8 @@ from study.planner.planner import Planner
 from study.protocol import Entry, Location, Settings
 from study.spec import yaml_text
 from study.spec.dotted import nest, overlaps
+from study.spec.reader import settings_of
+from study.spec.schema import DESCRIPTION
 from study.support.masking import masked
 
 
@@ -68,16 +70,30 @@ def resolved_spec(plan: Plan, folder: Path | None) -> str:
     baselines = {group: arms[0] for group, arms in plan.groups.items() if group}
     labelled = {
         "variants": {
-            arm.variant: relative(overrides(plan, arm), folder) for arm in plan.groups[plan.arms[0].group]
+            arm.variant: _described(plan.descriptions, arm.variant) | relative(overrides(plan, arm), folder)
+            for arm in plan.groups[plan.arms[0].group]
         },
         "across": {
-            group: relative(overrides(plan, arm, 0), folder) | _own_metric(plan, arm)
+            group: _described(plan.group_descriptions, group)
+            | relative(overrides(plan, arm, 0), folder)
+            | _own_metric(plan, arm)
             for group, arm in baselines.items()
         },
     }
+    if plan.spec.components:
+        labelled["components"] = {name: _removal(plan, name, folder) for name in plan.spec.components}
     if plan.spec.sweep or not plan.spec.variants:
         del labelled["variants"]
     return _dump(plan, folder, base, {key: value for key, value in labelled.items() if value})
+
+
+def _removal(plan: Plan, component: str, folder: Path | None) -> Settings:
+    """What takes a component out, as the first variant without it has resolved it."""
+    written = plan.spec.components[component]
+    resolved = next(
+        (overrides(plan, arm) for arm in plan.arms if component in plan.spec.cells[arm.variant]), {}
+    )
+    return relative({key: resolved.get(key, value) for key, value in settings_of(written).items()}, folder)
 
 
 def best_spec(plan: Plan, tuned: Mapping[Arm, Settings], folder: Path | None) -> str:
@@ -87,7 +103,8 @@ def best_spec(plan: Plan, tuned: Mapping[Arm, Settings], folder: Path | None) ->
     # A function's params must all be declared; in the zoo, one variant's key may be unknown to another.
     base = _declared(tuned) if plan.spec.is_own_code else _shared(list(tuned.values()))
     variants = {
-        arm.variant: relative(
+        arm.variant: _described(plan.descriptions, arm.variant)
+        | relative(
             {key: value for key, value in settings.items() if (key, value) not in base.items()}, folder
         )
         for arm, settings in tuned.items()
@@ -95,9 +112,13 @@ def best_spec(plan: Plan, tuned: Mapping[Arm, Settings], folder: Path | None) ->
     }
     name = "-".join(filter(None, [plan.spec.name[:50], file_name(first.group), "best"]))
     changes = {"name": name, "variants": variants, **_own_metric(plan, first)}
+    if plan.spec.compare:
+        changes["compare"] = [pair for pair in plan.spec.compare if variants.keys() >= set(pair)]
     if plan.budgets[first.group].counts_luck:
         changes["description"] = "At fixed, tuned settings: its verdicts leave out the luck of the search."
-    return _dump(plan, folder, base, changes, without=("search", "sweep", "across"))
+    return _dump(
+        plan, folder, base, changes, without=("search", "sweep", "across", "components", "design", "overall")
+    )
 
 
 def _declared(tuned: Mapping[Arm, Settings]) -> Settings:
@@ -125,6 +146,10 @@ def _shared(settings: Sequence[Settings]) -> Settings:
     }
 
 
+def _described(descriptions: Mapping[str, str], label: str) -> dict[str, str]:
+    return {DESCRIPTION: descriptions[label]} if label in descriptions else {}
+
+
 def _own_metric(plan: Plan, arm: Arm) -> dict[str, Any]:
     return {"metric": arm.metric.model_dump()} if arm.metric and arm.metric != plan.spec.metric else {}
 
@@ -144,6 +169,8 @@ def _dump(
         keys["preload"] = list(
             relative(dict(zip(spec.preload, program.preload, strict=True)), folder).values()
         )
+    if spec.scoring:
+        keys["scoring"] = relative(dict(program.scoring), folder)
     if spec.inputs:
         source = plan.document.source("inputs").folder
         keys["inputs"] = relative(
