@@ -10,8 +10,7 @@ from pathlib import Path
 from study.errors import StudyError, suggest
 
 NAMES = {
-    "tuned": "the tuned memory ablation, against a Ray Tune script on the transcribed equations",
-    "suite": "five ablations with search, against that script on our model",
+    "suite": "five ablations with search, against a Ray Tune script on the same model",
     "careful": "a tuned comparison on WikiQA, against that script with five searches of 30 trials",
     "verdicts": "false verdicts, power and winners of tuned comparisons, on real tuning tables",
     "winners": "one model's search against Optuna's default, and the cost of a proposal",
@@ -24,6 +23,8 @@ NAMES = {
     "transformer": "fine-tuning and prediction, against CrossEncoder; needs the `benchmarks` extra",
     "empty": "1,000 empty runs, against Ray Tune",
     "scripts": "40 short runs of an untouched torch script, against xargs",
+    "isolation": "what a process and a working folder of its own add to a run",
+    "loads": "100,000 epochs, a million examples a run, and much output",
     "share": "the share of core time spent training, over memory.yaml",
     "commands": "--help, --dry-run and a fully cached study",
     "scale": "10,000 empty runs, beside 1,000",

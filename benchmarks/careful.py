@@ -15,6 +15,6 @@ def measure(scratch: Path, quick: bool) -> Iterator[Row]:
     spec = reduced("memory-tuned", shipped("memory-tuned")["search"]["space"], budget)
     search = spec["search"] | {"trials": repeats * trials, "repeats": repeats}
     careful = spec | {"search": search, "seeds": repeats}
-    ours, baseline, notes = compare(scratch, {"careful": spec}, "ours", budget, {"careful": careful})
+    ours, baseline, notes = compare(scratch, {"careful": spec}, budget, {"careful": careful})
     notes += f"; the script: {repeats} searches of {trials} trials, {repeats} seeds"
     yield speedup("Tuned comparison with a verdict", ours, baseline, 3, notes)

@@ -51,21 +51,19 @@ def reduced(name: str, space: Spec, budget: Budget) -> Spec:
 def compare(
     scratch: Path,
     specs: Mapping[str, Spec],
-    model: str,
     budget: Budget,
     their_specs: Mapping[str, Spec] | None = None,
 ) -> tuple[float, float, str]:
     """Our seconds and the script's, from command to results with nothing prepared, and notes."""
     prepared(scratch, WIKIQA)  # so that neither side downloads
     our_desk, their_desk = Desk(scratch), Desk(scratch)
-    ours = theirs = 0.0
+    ours, theirs = our_desk.run("study.run", *(our_desk.write(*item) for item in specs.items())).seconds, 0.0
     our_maps, their_maps = list[float](), list[float]()
     for name, spec in specs.items():
-        ours += our_desk.run("study.run", our_desk.write(name, spec)).seconds
         runs = study.load(our_desk.folder / "results" / name).runs
         our_maps += [runs.dev_map[runs.variant == variant].mean() for variant in spec["variants"]]
         theirs += their_desk.run(
-            "benchmarks.baselines.tune_script", model, their_desk.write(name, (their_specs or specs)[name])
+            "benchmarks.baselines.tune_script", their_desk.write(name, (their_specs or specs)[name])
         ).seconds
         their_maps += json.loads((their_desk.folder / SCORES).read_text()).values()
     maps = f"mean dev MAP {fmean(our_maps):.3f} against {fmean(their_maps):.3f}"

@@ -1,4 +1,4 @@
-"""Five ablations with search, one command each, against the Ray Tune script calling our model."""
+"""Five ablations with search, as one command, against the Ray Tune script calling our model."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +13,5 @@ SPACE = {"train.dropout": {"float": [0, 0.6]}, "train.lr": {"log": [3e-4, 3e-2]}
 
 def measure(scratch: Path, quick: bool) -> Iterator[Row]:
     budget, names = (QUICK, SPECS[:2]) if quick else (BUDGET, SPECS)
-    ours, baseline, notes = compare(
-        scratch, {name: reduced(name, SPACE, budget) for name in names}, "ours", budget
-    )
-    yield speedup(f"Suite of {len(names)} ablations with search", ours, baseline, 2, notes)
+    ours, baseline, notes = compare(scratch, {name: reduced(name, SPACE, budget) for name in names}, budget)
+    yield speedup(f"Suite of {len(names)} ablations with search", ours, baseline, 3, notes)

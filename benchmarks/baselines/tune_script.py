@@ -1,9 +1,9 @@
-"""A tuned ablation as a script on Ray Tune: `tune_script direct|ours SPEC`, where the spec is JSON.
+"""A tuned ablation as a script on Ray Tune: `tune_script SPEC`, where the spec is JSON.
 
 Each variant is searched `search.repeats` times by Optuna and ASHA on reused actors; then all winners train on
 the seeds together.
 It borrows our data preparation and training loop, and scores no test set, keeps no weights and writes no
-report, all of which counts in its favour. `direct` swaps our MMN for the transcribed equations.
+report, all of which counts in its favour.
 """
 
 import json
@@ -22,14 +22,9 @@ SEARCH_SEED = 1000
 SCORES = "scores.json"  # each variant's mean dev MAP
 
 
-def train(config: Settings, base: Settings, direct: bool) -> None:
+def train(config: Settings, base: Settings) -> None:
     from ray import tune
 
-    if direct:
-        from study.zoo.mmn.selection import Mmn
-        from tests.models.transcription import transcribed
-
-        Mmn.forward = transcribed  # type: ignore[method-assign, assignment]
     values, best = dict(config.get("winner", config)), 0.0
     seed = values.pop("seed")
     values.pop("variant", None)
@@ -40,7 +35,7 @@ def train(config: Settings, base: Settings, direct: bool) -> None:
             tune.report({"map": best})
 
 
-def main(direct: bool, spec: dict[str, Any]) -> None:
+def main(spec: dict[str, Any]) -> None:
     base = {key: value for key, value in spec.items() if key not in ("variants", "seeds", "search", "split")}
     starts = {name: prepared(Path(), base, values)[0] for name, values in spec["variants"].items()}
     with plain_ray(loggers=False):
@@ -50,7 +45,7 @@ def main(direct: bool, spec: dict[str, Any]) -> None:
 
         def fit(space: Settings, **options: Any) -> Any:
             results = tune.Tuner(
-                tune.with_parameters(train, base=base, direct=direct),
+                tune.with_parameters(train, base=base),
                 param_space=space,
                 tune_config=tune.TuneConfig(metric="map", mode="max", reuse_actors=True, **options),
                 run_config=tune.RunConfig(storage_path=str(Path("ray").resolve()), verbose=0),
@@ -93,4 +88,4 @@ def main(direct: bool, spec: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] == "direct", json.loads(Path(sys.argv[2]).read_text()))
+    main(json.loads(Path(sys.argv[1]).read_text()))

@@ -9,7 +9,7 @@ from typing import Any
 
 from study.errors import StudyError
 from study.support.files import digest
-from study.trainables.sources import is_local
+from study.trainables.sources import is_installed, is_local
 
 _loaded: dict[Path, ModuleType] = {}
 _folders: list[Path] = []
@@ -35,10 +35,27 @@ def load_module(module: str) -> ModuleType:
 def forget(folders: Sequence[Path]) -> None:
     """So that the next import of a module in these folders reads its file again."""
     _loaded.clear()
-    for name, module in list(sys.modules.items()):
+    prefixes = tuple(f"{folder}/" for folder in folders)
+    for name, module in list(sys.modules.items()) if prefixes else []:
         file = vars(module).get("__file__") if type(module) is ModuleType else None
-        if file and name != "__main__" and is_local(file) and any(map(Path(file).is_relative_to, folders)):
+        if file and name != "__main__" and file.startswith(prefixes) and is_local(file):
             del sys.modules[name]
+
+
+def yield_to_own_modules(folders: Sequence[str]) -> None:
+    """A user's `datasets.py` hides the library of that name, as under plain Python, though that is loaded already."""
+    entries = [entry for folder in map(Path, folders) if folder.is_dir() for entry in folder.iterdir()]
+    loaded = [
+        entry for entry in entries if entry.stem in sys.modules and entry.stem not in sys.stdlib_module_names
+    ]
+    hidden = {
+        entry.stem
+        for entry in loaded
+        if (entry.suffix == ".py" or (entry / "__init__.py").is_file())
+        and is_installed(Path(getattr(sys.modules[entry.stem], "__file__", None) or ""))
+    } - {"study"}
+    for name in [name for name in sys.modules if name.partition(".")[0] in hidden] if hidden else []:
+        del sys.modules[name]
 
 
 def _load_file(file: Path) -> ModuleType:

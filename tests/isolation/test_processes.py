@@ -74,6 +74,13 @@ def test_torch_is_seeded_even_when_the_run_is_the_first_to_import_it():
     assert scores(job, "variants=null", "seeds=[7]") == [7]
 
 
+def test_a_module_of_the_user_s_hides_a_loaded_library_of_its_name():
+    write("threadpoolctl.py", "SCORE = 3")
+    write("platformdirs/__init__.py", "SCORE = 4")
+    job = "import platformdirs as a, threadpoolctl as b\ndef fit(params, seed):\n    "
+    assert scores(job + "return {'dev': {'accuracy': a.SCORE + b.SCORE}}", "seeds=1") == [7, 7]
+
+
 def test_a_variable_set_before_an_import_reaches_the_library():
     job = """
     import os

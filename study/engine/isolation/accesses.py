@@ -5,12 +5,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from study.engine.isolation.working_copy import WorkingCopy
+from study.engine.isolation.working_copy import Traces
 from study.store.events import Accesses
 from study.support.libraries import providers
 
 
-def accesses_of(logs: Sequence[Path], copy: WorkingCopy | None, roots: Sequence[str]) -> Accesses:
+def accesses_of(logs: Sequence[Path], traces: Traces, roots: Sequence[str]) -> Accesses:
     """`roots` hold copies of the project, below which a path stands for the driver's."""
     found, imported = Accesses(), set()
     for kind, path in _notes(logs):
@@ -20,14 +20,10 @@ def accesses_of(logs: Sequence[Path], copy: WorkingCopy | None, roots: Sequence[
             imported.add((site, module))
         elif kind != "read" or original not in found.written:  # what a run reads back is its own
             getattr(found, kind).add(original)
-    if copy:
-        written = set(copy.written())
-        made = {
-            name for name in written if name not in copy.snapshot.files and name not in copy.snapshot.links
-        }
-        found.read = (found.read - (made - found.written)) | copy.read()
-        found.read -= {name for name in made & found.read if not Path(name).exists()}
-        found.written |= written
+    # Native code may have written what Python then read back.
+    found.read -= {name for name in found.read & traces.written if not Path(name).exists()}
+    found.read |= traces.read
+    found.written |= traces.written
     ours = {str(Path(folder).resolve()) for folder in sys.path}
     for name, (version, site) in providers(imported).items():
         found.libraries[name] = version, "" if str(Path(site).resolve()) in ours else site

@@ -70,6 +70,8 @@ def enter(surroundings: Surroundings) -> None:
     sys.argv = sys.argv[:1]
     tempfile.tempdir = None
     if surroundings.watch:
+        own = [folder for folder in surroundings.import_path if folder.startswith(surroundings.watch["root"])]
+        loading.yield_to_own_modules(own)
         watch(dict(surroundings.watch))
 
 

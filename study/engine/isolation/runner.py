@@ -15,12 +15,12 @@ from study.engine.isolation.attempt import Alone, Attempt, Ranks
 from study.engine.isolation.launcher import Launcher, surroundings
 from study.engine.isolation.output import KEPT_BYTES, Follower
 from study.engine.isolation.request import ACCESSES, OUTPUT, REQUEST, RESUME, Request
-from study.engine.isolation.working_copy import WorkingCopy
+from study.engine.isolation.working_copy import Traces, WorkingCopy
 from study.engine.isolation.write_guard import WriteGuard
 from study.engine.jobs import Task
 from study.engine.workspace import Workspace
 from study.protocol import Entry
-from study.store.events import Died, Emit
+from study.store.events import Accesses, Died, Emit
 from study.support.masking import Redactor
 from study.trainables.function import Function
 
@@ -42,6 +42,7 @@ class Runner:
     def __init__(self, workspace: Workspace, interactive: bool = False) -> None:
         self.workspace, self.interactive = workspace, interactive
         self._launcher: Launcher | None = None
+        self._traces = Traces()  # as of the latest look
 
     def run(
         self, task: Task, emit: Emit, unwanted: Container[str] = (), member: Membership | None = None
@@ -73,9 +74,12 @@ class Runner:
             return redact(text)
 
         logs = [launcher.folder / ACCESSES, folder / ACCESSES]
-        attempt = Attempt(
-            task, folder, emit, clean, lambda: accesses_of(logs, self._copy, roots), member.ranks
-        )
+
+        def accesses() -> Accesses:
+            self._traces = self._copy.traces() if self._copy else Traces()
+            return accesses_of(logs, self._traces, roots)
+
+        attempt = Attempt(task, folder, emit, clean, accesses, member.ranks)
         try:
             with closing(WriteGuard(linked)) as guard:
                 attempt.supervise(launcher.connection, unwanted, guard)
@@ -91,7 +95,7 @@ class Runner:
         shutil.rmtree(folder, ignore_errors=True)
         try:
             if self._copy:
-                self._copy.restore()
+                self._copy.restore(self._traces)
         except OSError:  # the run has left something in a state that we cannot undo
             self.close()
 
@@ -111,7 +115,7 @@ class Runner:
 
     def _keep_written_files(self, artifacts: Path) -> None:
         if self._copy:
-            self._copy.move_to(artifacts, self._copy.written())
+            self._copy.move_to(artifacts, self._traces.written)
 
     def _request(self, task: Task, member: Membership, root: str, folder: Path) -> Request:
         workspace = self.workspace

@@ -6,8 +6,8 @@ Every file and link starts with an access time of zero, so a later one shows tha
 import os
 import shutil
 import stat
-from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from study.engine.isolation.watcher.sitecustomize import link
@@ -15,6 +15,16 @@ from study.engine.workspace import Workspace
 from study.support.files import digest
 
 Signature = tuple[int, int, int, int]
+
+
+@dataclass
+class Traces:
+    """What a run has left in a working copy."""
+
+    read: set[str] = field(default_factory=set)  # files of the project, and links that were followed
+    written: set[str] = field(default_factory=set)  # files that it made or changed
+    added: set[str] = field(default_factory=set)  # folders, links and the like
+    intact: set[str] = field(default_factory=set)
 
 
 class WorkingCopy:
@@ -53,24 +63,25 @@ class WorkingCopy:
         self._overwritten.mkdir(exist_ok=True)
         (self._overwritten / digest(os.path.dirname(name))).write_text(os.path.dirname(name))
 
-    def read(self) -> set[str]:
-        """The project's files that were read, and the links that were followed."""
-        return {
-            name
-            for name, found in self._entries()
-            if found.st_atime_ns
-            and (self._is_intact(name, found) or (stat.S_ISLNK(found.st_mode) and not found.st_mtime_ns))
-        }
+    def traces(self) -> Traces:
+        """One look at every entry. Python's caches stay from run to run, as their sources do."""
+        traces, pending = Traces(), [""]
+        while pending:
+            folder = pending.pop()
+            with (
+                suppress(FileNotFoundError),
+                os.scandir(self.root + folder) as entries,
+            ):  # the run may be at work
+                for entry in entries:
+                    name = f"{folder}/{entry.name}"
+                    if not entry.is_dir(follow_symlinks=False):
+                        self._note_file(name, entry.stat(follow_symlinks=False), traces)
+                    elif entry.name != "__pycache__":
+                        pending.append(name)
+                        (traces.intact if name in self.snapshot.folders else traces.added).add(name)
+        return traces
 
-    def written(self) -> list[str]:
-        """The files that the run made or changed."""
-        return [
-            name
-            for name, found in self._entries()
-            if stat.S_ISREG(found.st_mode) and not self._is_intact(name, found)
-        ]
-
-    def move_to(self, folder: Path, names: list[str]) -> None:
+    def move_to(self, folder: Path, names: set[str]) -> None:
         """Laid out as seen from the working folder; what lies outside it goes by its whole path."""
         for name in names:
             path = Path(name)
@@ -80,22 +91,26 @@ class WorkingCopy:
                     target.parent.mkdir(parents=True, exist_ok=True)
                     Path(self.root + name).rename(target)
 
-    def restore(self) -> None:
-        intact = set()
-        for name, found in list(self._entries()):
+    def restore(self, traces: Traces) -> None:
+        for name in sorted(traces.added | traces.written, reverse=True):
             path = self.root + name
-            if stat.S_ISDIR(found.st_mode):
-                if name in self.snapshot.folders:
-                    intact.add(name)
-                else:
-                    shutil.rmtree(path)
-            elif not self._is_intact(name, found):
+            if os.path.isdir(path) and not os.path.islink(path):
+                shutil.rmtree(path)
+            elif os.path.lexists(path):
                 os.unlink(path)
-            else:
-                intact.add(name)
-                if found.st_atime_ns:
-                    os.utime(path, ns=(0, found.st_mtime_ns), follow_symlinks=False)
-        self._complete(intact)
+        for name in traces.read & traces.intact:
+            os.utime(self.root + name, ns=(0, self._made[name][2]), follow_symlinks=False)
+        self._complete(traces.intact)
+
+    def _note_file(self, name: str, found: os.stat_result, traces: Traces) -> None:
+        is_intact = self._made.get(name) == _signature(found)
+        is_watchers_link = stat.S_ISLNK(found.st_mode) and not found.st_mtime_ns
+        if found.st_atime_ns and (is_intact or is_watchers_link):
+            traces.read.add(name)
+        if is_intact:
+            traces.intact.add(name)
+        else:
+            (traces.written if stat.S_ISREG(found.st_mode) else traces.added).add(name)
 
     def _complete(self, present: set[str]) -> None:
         for name in self.snapshot.folders:
@@ -112,21 +127,6 @@ class WorkingCopy:
         copy = shutil.copy2(source, self.root + name)
         os.utime(copy, ns=(0, os.stat(copy).st_mtime_ns))
         self._made[name] = _signature(os.stat(copy))
-
-    def _is_intact(self, name: str, found: os.stat_result) -> bool:
-        return self._made.get(name) == _signature(found)
-
-    def _entries(self, folder: str = "") -> Iterator[tuple[str, os.stat_result]]:
-        """A folder comes after its content. Python's caches stay from run to run, as their sources do."""
-        with suppress(FileNotFoundError), os.scandir(self.root + folder) as entries:
-            for entry in entries:
-                name = f"{folder}/{entry.name}"
-                with suppress(FileNotFoundError):  # the run may still be at work
-                    if entry.name != "__pycache__":
-                        found = entry.stat(follow_symlinks=False)
-                        if stat.S_ISDIR(found.st_mode):
-                            yield from self._entries(name)
-                        yield name, found
 
 
 def _signature(found: os.stat_result) -> Signature:
