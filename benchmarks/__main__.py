@@ -16,6 +16,7 @@ NAMES = {
     "winners": "one model's search against Optuna's default, and the cost of a proposal",
     "pruning": "the pruners, on real learning curves",
     "seeds": "adaptive seeds, against 20 fixed ones",
+    "questions": "false findings and power for components, groups, folds, scoring functions and imports",
     "step": "MMN's training step, against the transcribed equations",
     "fusion": "16 seeds of MMN trained together, against one at a time; on CUDA where there is one",
     "fusion_demo": "the same on the demo corpus, with no data or download",

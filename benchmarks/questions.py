@@ -3,7 +3,6 @@
 A study here is a function of a random generator and a true effect. It returns its verdicts, that on the effect first.
 """
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.simulation import Memory, plan_for, simulate
+from benchmarks.timing import Row
 from study.planner.plan import Plan
 from study.planner.seeds import SeedAdder
 from study.spec.components import Design, cells_of
@@ -191,56 +191,50 @@ STUDIES: dict[str, tuple[Study, float]] = {
         for is_tuned in (False, True)
     },
 }
+# The same with a plain paired t: over all 25 runs, and over one number for each seed.
 NAIVE: dict[str, Study] = {
-    "5 folds, 5 seeds, reshuffled, as 25 independent runs": partial(
-        folds, seeds=5, reshuffles=True, allows=False
-    ),
-    "AUC as one number": partial(scoring, scorer=auc, counts_examples=False),
+    "5 folds, 5 seeds, reshuffled": partial(folds, seeds=5, reshuffles=True, allows=False),
+    "AUC": partial(scoring, scorer=auc, counts_examples=False),
 }
 
 
 def false_rate(study: Study, repeats: int) -> float:
     """Of studies with any verdict, where nothing has an effect."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(10)
     return float(np.mean([set(study(rng, 0)) != {"no evidence"} for _ in range(repeats)]))
 
 
 def power(study: Study, effect: float, repeats: int) -> float:
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(11)
     return float(np.mean([study(rng, effect)[0] != "no evidence" for _ in range(repeats)]))
 
 
 def precision(design: Design, seeds: int, repeats: int) -> Iterator[float]:
     """For 7 components: the main effects' error, their intervals' mean half width, and the power for 2 sd."""
-    rng = np.random.default_rng(2)
+    rng = np.random.default_rng(12)
     studies = [effects(rng, 2 * RUN_NOISE, 7, seeds, design)[:7] for _ in range(repeats)]
     yield float(np.sqrt(np.mean([row["effect"] ** 2 for rows in studies for row in rows[1:]])))
     yield float(np.mean([(row["high"] - row["low"]) / 2 for rows in studies for row in rows]))
     yield float(np.mean([rows[0]["verdict"] == "better" for rows in studies]))
 
 
-def main(words: Sequence[str]) -> None:
-    """Runs the studies whose names hold one of the words, or all."""
+def measure(scratch: Path, quick: bool) -> Iterator[Row]:
     for name, (study, effect) in STUDIES.items():
-        if not words or any(word in name for word in words):
-            repeats = 200 if "tuned" in name else 400 if "added" in name else 1000
-            false, found = false_rate(study, repeats), power(study, effect, repeats // 4)
-            print(f"{name}: {false:.1%} false of {repeats}; {effect} found in {found:.0%}", flush=True)
-    if not words or "precision" in words:
-        for name, study in NAIVE.items():
-            print(f"{name}: {false_rate(study, 1000):.1%} false of 1000")
-        designs: list[tuple[Design, int]] = [
-            ("factorial", 3),
-            ("leave-one-out", 18),
-            ("factorial", 5),
-            ("leave-one-out", 30),
-        ]
-        for design, seeds in designs:
-            error, width, found = precision(design, seeds, 300)
-            print(
-                f"7 components, {design}, {seeds} seeds: error {error:.4f}, interval ±{width:.4f}, power {found:.0%}"
-            )
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
+        repeats = 8 if quick else 200 if "tuned" in name else 400 if "added" in name else 1000
+        naive = f"{false_rate(NAIVE[name], repeats):.1%}" if name in NAIVE else ""
+        notes = (
+            f"{repeats} studies; an effect of {effect} is found in {power(study, effect, repeats // 4):.0%}"
+        )
+        yield Row(f"False findings: {name}", f"{false_rate(study, repeats):.1%}", naive, "", "≤ 8%", notes)
+    repeats = 8 if quick else 400
+    figures = zip(precision("factorial", 3, repeats), precision("leave-one-out", 18, repeats), strict=True)
+    for name, (ours, theirs) in zip(("error", "interval's half width", "power"), figures, strict=True):
+        notes = "48 factorial runs against 144 of leave-one-out"
+        yield Row(
+            f"7 main effects: {name}",
+            f"{ours:.2g}",
+            f"{theirs:.2g}",
+            f"{ours / theirs:.2f}",
+            "as precise",
+            notes,
+        )

@@ -9,6 +9,7 @@ from scipy import special
 
 ALPHA = 0.05
 POWER = 0.8
+LEEWAY = 1.5  # from a few seeds, a contrast often looks this much noisier than the others by chance
 LEAST_EXAMPLES_FOR_ORDER = 20  # with fewer, even examples in one order may not show it
 
 Term = tuple[float, int]  # a part of a mean's variance, with its degrees of freedom
@@ -163,7 +164,7 @@ def _fold_terms(rows: np.ndarray) -> list[Term]:
 
 def _steadied(own: Term, pooled: Term) -> list[Term]:
     """The pooled noise, and whatever this contrast shows beyond it, as when a component's effect varies by seed."""
-    return [pooled, (max(own[0] - pooled[0], 0), own[1])]
+    return [pooled, (max(own[0] - LEEWAY * pooled[0], 0), own[1])]
 
 
 def _example_bound(differences: np.ndarray) -> list[Term]:
