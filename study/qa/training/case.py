@@ -38,6 +38,7 @@ def trace_case(
     near_questions = pools.questions[rows[0], :3].tolist() if pools else []
     near_answers = pools.answers[task.tokens.offsets[rows[0]] + right, :3].tolist() if pools else []
     return {
+        "example": index,
         "question": question.text,
         "candidates": [
             {"text": text, "label": label}
