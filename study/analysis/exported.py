@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -90,7 +91,21 @@ def runs_in(header: Sequence[str], lines: Sequence[Line], wanted: Columns) -> li
         runs[key] = _one_of(runs[key], run) if key in runs else run
     if not any(run.status == "done" for run in runs.values()):
         raise StudyError(f"no finished run has a number for {wanted.numbers[0]}")
+    _check_spelling({run.variant: run.place for run in runs.values()})
+    _check_spelling({run.group: run.place for run in runs.values()})
     return list(runs.values())
+
+
+def _check_spelling(places: Mapping[str, str]) -> None:
+    """A slip in one cell would make a variant or a group of its own, and leave the real one a run short."""
+    seen: dict[str, str] = {}
+    for label in places:
+        other = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        if other != label:
+            raise StudyError(
+                f"{places[other]} has {other!r} and {places[label]} has {label!r}; "
+                "spell them alike, or give them names that differ more"
+            )
 
 
 def _matches(name: str, header: Sequence[str]) -> list[str]:
@@ -120,9 +135,9 @@ def _column(name: str, header: Sequence[str]) -> str:
 
 
 def _text(cell: Any) -> str:
-    return (
-        "" if cell is None or (isinstance(cell, float) and math.isnan(cell)) else " ".join(str(cell).split())
-    )
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    return " ".join(unicodedata.normalize("NFC", str(cell)).replace("\0", "").split())
 
 
 def _numbers(lines: Sequence[Line], column: str) -> list[float | None]:

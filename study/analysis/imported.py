@@ -61,8 +61,6 @@ def tables_of(runs: Sequence[ExportedRun], options: Import) -> Tables:
         imported=options.file,
         notes=[
             f"The runs come from {options.file}. The luck of any tuning behind them is not counted.",
-            *_spellings(variants),
-            *_spellings(groups),
         ],
         command=options.command,
         reports=options.reports,
@@ -76,7 +74,7 @@ def tables_of(runs: Sequence[ExportedRun], options: Import) -> Tables:
 def _row(run: ExportedRun, seed: int, split: str, options: Import) -> dict[str, Any]:
     numbers = run.numbers if run.status == "done" else {}
     return {
-        "run_id": f"{digest([options.name, run.group, run.variant, run.seed, repr(numbers)])}-imported",
+        "run_id": digest([options.name, run.group, run.variant, run.seed, repr(numbers)]),
         "group": run.group,
         "variant": run.variant,
         "seed": seed,
@@ -101,9 +99,3 @@ def _baseline_first(variants: Sequence[str], baseline: str | None) -> list[str]:
         raise StudyError(f"--baseline: no run is of the variant {baseline}; {suggest(baseline, variants)}")
     usual = (variant for name in USUAL_BASELINES for variant in variants if variant.lower() == name)
     return list(dict.fromkeys([baseline or next(usual, variants[0]), *variants]))
-
-
-def _spellings(labels: Sequence[str]) -> list[str]:
-    counts = Counter(label.casefold() for label in labels)
-    alike = [label for label in labels if counts[label.casefold()] > 1]
-    return [f"These differ only in their case, and are kept apart: {', '.join(alike)}."] if alike else []

@@ -32,7 +32,7 @@ def against(tables: Tables, baseline: str) -> Tables:
 def rejudged(tables: Tables) -> Tables:
     manifest = tables.manifest
     groups = {group: _group(tables, group) for group in manifest.groups}
-    examples = examples_from(tables.examples)
+    examples = {Record(run=run_id).id: own for run_id, own in examples_from(tables.examples).items()}
     rows = Judge(groups, manifest.asked, examples, manifest.split, manifest.modes, manifest.margin).rows()
     rows["gains"] += _references(tables.gains, rows["gains"])
     return replace(tables, **{table: frame(table, found) for table, found in rows.items()})
@@ -46,9 +46,8 @@ def _group(tables: Tables, group: str) -> Group:
     for variant in manifest.variants:
         folds: list[dict[int, Record]] = [{} for _ in range(manifest.asked.folds or 1)]
         for row in by_variant.get(variant, runs[:0]).to_dict("records"):
-            run, _, version = row["run_id"].rpartition("-")
             means = {name: row[prefix + name] for name in manifest.modes if pd.notna(row.get(prefix + name))}
-            record = Record(run=run, version=version, status=row["status"], scores={manifest.split: means})
+            record = Record(run=row["run_id"], status=row["status"], scores={manifest.split: means})
             folds[row.get("fold", 0)][row["seed"]] = record
         planned = rules.planned.get(variant, len(manifest.seeds))
         arms.append(

@@ -77,6 +77,8 @@ def _notes(planner: Planner) -> Iterator[str]:
     yield from (budget.shortfall for budget in planner.plan.budgets.values() if budget.shortfall)
     if planner.tuning and planner.tuning.cut_to:
         yield f"search.minutes ended each search after trial {planner.tuning.cut_to}. Raise it to go on."
+    if planner.tuning and planner.plan.spec.folds:
+        yield "Each search tuned on one fold, whose dev data other folds may test on, so scores may be optimistic."
     for arm, runs in planner.finals.runs.items():
         if not runs:
             yield f"No trial of {arm.label} completed, so it has no final runs."

@@ -42,8 +42,9 @@ class Score(float):
         if blocks < 2 or not np.isfinite(self):
             return np.array(float(self))
         try:
-            # Blocks are dealt like cards, so that examples sorted by class are spread over all of them.
-            rests = (places[places % blocks != block] for block in range(blocks))
+            # At random, or examples sorted by class would hide some noise; and alike in every run and NumPy.
+            block_of = np.random.RandomState(0).permutation(places) % blocks
+            rests = (places[block_of != block] for block in range(blocks))
             left_out = [self.scorer(*(_taken(column, rest) for column in self.columns)) for rest in rests]
             values = pseudo_values(float(self), np.asarray_chkfinite(left_out, dtype=float))
         except (

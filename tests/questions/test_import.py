@@ -83,6 +83,7 @@ def test_the_command_writes_tables_and_a_report_and_spares_a_trained_study(capsy
     [
         (PLAIN.replace("acc", "acx"), "runs.csv: has no column acc; did you mean acx"),
         (PLAIN + "small,2,0.5\n", "line 7 and line 8 are both small on seed 2"),
+        (PLAIN + "Small,3,0.8\n", "line 7 has 'small' and line 8 has 'Small'"),
         (PLAIN + "mean,,0.87\n", "line 8: has a score but no seed"),
         (PLAIN + "small,3,0.8 ± 0.1\n", "line 8: acc: '0.8 ± 0.1' is not one plain number"),
         (PLAIN + 'small,3,"1,234"\n', "could have a decimal comma or a thousands separator"),
@@ -90,7 +91,7 @@ def test_the_command_writes_tables_and_a_report_and_spares_a_trained_study(capsy
         ("arch,seed,acc\nfull,0,\n", "no finished run has a number for acc"),
         ("arch,seed,params.acc,metrics.acc\nfull,0,1,1\n", "could be the column params.acc or metrics.acc"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_doubtful_file_is_refused(text, message, capsys):
     assert cli.main(["import", str(write("runs.csv", text)), *OPTIONS]) == 2

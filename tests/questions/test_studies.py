@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from benchmarks.simulation import Memory, plan_for, simulate
 from study import StudyError, cli
 from study.analysis.rejudge import against, rejudged
 from study.planner.plan import load_plan
-from study.report import print_gains
+from study.report import print_gains, write_report
 from study.report.asked import further_findings, leading_findings
 from study.report.view import View
 from tests.support import ROOT, inline, write
@@ -137,9 +138,25 @@ def test_tables_of_release_0_1_take_another_baseline():
     other = against(tables, second)
     after = other.gains.set_index(["group", "variant", "metric"])["diff"].xs(first, level="variant")
     assert after.tolist() == pytest.approx((-before).tolist())
+    assert other.gains.caveat[1] == "one search"  # that release tuned each variant once
+    untuned = replace(tables, manifest=tables.manifest.model_copy(update={"searches": []}))
+    assert against(untuned, second).gains.p[1] == pytest.approx(tables.gains.p[1])
     assert set(other.gains.variant) == set(tables.gains.variant)
     assert tables.effects.empty
     print_gains(other, Console(file=io.StringIO()))
+
+
+def test_an_unfinished_study_has_its_report():
+    asked = [
+        "design=factorial",
+        "across={x: {}, y: {params.data: 1}}",
+        "overall=true",
+        "costs=latency",
+        "folds=2",
+    ]
+    tables = inline(*asked, "compare=[[no a, no b]]", most_jobs=1).tables
+    assert set(tables.effects.verdict) == {"no evidence"}
+    assert "not tested" in write_report([tables], Path("reports")).read_text()
 
 
 def test_each_fold_is_a_run_of_its_own():
