@@ -21,7 +21,7 @@ PARTS = {
     ),
     "engine": ([*BASE, "spec", "store", "trainables"], ["optuna"]),
     "analysis": ([*BASE, "spec", "store", "stats"], HEAVY),
-    "report": ([*BASE, "store", "stats"], HEAVY),
+    "report": ([*BASE, "store", "stats", "analysis.rejudge"], HEAVY),
     "qa": ([*BASE, "spec.dotted", "trainables.loading", "trainables.sources", "zoo"], ["ray", "optuna"]),
     "zoo": ([], ["ray", "optuna", "study"]),
     "session": ([*BASE, "spec", "store", "trainables", "planner", "engine", "analysis", "report"], HEAVY),

@@ -1,6 +1,7 @@
 """Bring a study's folder up to date with its outline: the tables and the logs."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from study.analysis.tabulate import Tabulator
@@ -14,7 +15,7 @@ from study.store.tables import DamagedTable, Tables
 def write_tables(folder: Folder, outline: Outline, store: RunStore) -> Tables:
     made = Tabulator(outline, store).tables()
     tables.save(made, folder)
-    return made
+    return replace(made, folder=folder.url)
 
 
 def link_logs(folder: Folder, outline: Outline, store: RunStore, renewed: set[str]) -> None:

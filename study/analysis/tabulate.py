@@ -21,7 +21,8 @@ from study.support import provenance
 
 Row = dict[str, Any]
 SHOWN_AT_BASELINE = (
-    "mean sd seeds failed diverged diff diff_low diff_high delta delta_low delta_high p p_holm verdict caveat"
+    "mean sd seeds failed diverged diff diff_low diff_high delta delta_low delta_high p p_holm verdict caveat "
+    "holm_low holm_high"
 )
 
 

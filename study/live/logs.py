@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from study.errors import StudyError, suggest
 from study.live.observer import POLL_SECONDS, Observer
+from study.store.logs import read_logs
 from study.store.outline import ArmOutline, Outline
 from study.store.running import Piece
-from study.store.runs import path_of
 
 SKIPPED = "[output came too fast to follow, and some is left out]\n"
 OVERLAP = 4096  # characters by which the end of what was shown is found again in a finished log
@@ -50,7 +50,8 @@ def find(study: Observer, wanted: Wanted) -> Found | None:
     ]
     finished = [
         (seed, Found(f"{label}, seed {seed}", record.partition("-")[0], record))
-        for seed, record in arm.records.items()
+        for fold in arm.records
+        for seed, record in fold.items()
         if wanted.seed in (None, seed)
     ]
     if candidates := (unfinished or finished) if wanted.seed is None else (finished or unfinished):
@@ -74,7 +75,8 @@ def output(study: Observer, found: Found, follows: bool = False) -> Iterator[str
         if is_last_look:
             return
         time.sleep(POLL_SECONDS)
-    yield _rest(_stored_log(study, found.record or _latest_record(study, found.run)), shown)
+    record = found.record or _latest_record(study, found.run)
+    yield _rest(read_logs(study.folder.url, [record]).get(record, ""), shown)
 
 
 def _arm(outline: Outline, wanted: Wanted) -> ArmOutline:
@@ -105,12 +107,6 @@ def _by_id(study: Observer, name: str, outline: Outline) -> Found | None:
 def _latest_record(study: Observer, run: str) -> str:
     records = study.store.results([run]).get(run, [])
     return max(records, key=lambda record: record.finished).id if records else ""
-
-
-def _stored_log(study: Observer, record: str) -> str:
-    """The study's folder has its own copy, in case it is moved away from the store."""
-    content = study.store.folder.read(f"{path_of(record)}.log") or study.folder.read(f"logs/{record}.log")
-    return (content or b"").decode(errors="replace")
 
 
 def _rest(log: str, shown: Piece) -> str:

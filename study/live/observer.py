@@ -1,6 +1,7 @@
 """A study's folder, as someone who only reads it sees it."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,5 +62,8 @@ class Observer:
         if outline is None:
             return load(self.folder.url) if "study.parquet" in self.folder.listing("") else None
         if not self._tabulated or self._tabulated[0] != outline:
-            self._tabulated = outline, Tabulator(outline, self.store).tables()
+            self._tabulated = (
+                outline,
+                replace(Tabulator(outline, self.store).tables(), folder=self.folder.url),
+            )
         return self._tabulated[1]

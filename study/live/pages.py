@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 from study.errors import StudyError
 from study.live import logs, wording
 from study.live.observer import Observer
-from study.report import findings
-from study.report.blocks import Block, TableBlock
-from study.report.gain_tables import gain_tables
+from study.report.answer import answer
+from study.report.blocks import Block, TextBlock
+from study.report.gain_tables import main_tables
 from study.report.page import write_report
 from study.report.rendering import render
 from study.report.view import View
@@ -88,10 +88,7 @@ class Pages:
         tables = self.study.tables()
         if tables and len(tables.runs) and tables is not self._gains[0]:
             view = View([tables])
-            main = [
-                each for each in gain_tables(view) if isinstance(each, TableBlock) and each.slug == "gains"
-            ]
-            self._gains = tables, [*findings.findings(view), *main]
+            self._gains = tables, [TextBlock("", answer(view)), *main_tables(view)]
         return self._gains[1] if tables is self._gains[0] else []
 
 

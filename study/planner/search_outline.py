@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from study.planner.plan import Arm, Plan
 from study.planner.planner import Planner
+from study.planner.spaces import own_point
 from study.planner.spec_writer import shown
 from study.planner.trial import Trial
 from study.protocol import Settings
@@ -55,6 +56,9 @@ def _summary(planner: Planner, arm: Arm) -> SearchSummary:
     ]
     best = repeats[planner.finals.best_repeat(arm, planner.records)]
     point = trials[best.winner or 0].point
+    untuned = planner.plan.untuned[arm]
+    own = own_point(arm.space, untuned.settings)
+    start = next((trial for trial in trials if trial.point == own and own in searches[0].starts), None)
     return SearchSummary(
         group=arm.group,
         variant=arm.variant,
@@ -65,6 +69,8 @@ def _summary(planner: Planner, arm: Arm) -> SearchSummary:
         space={key: _dimension(key, range_of(key, each, point)) for key, each in arm.space.items()},
         importance=importance(arm.space, trials),
         repeats=repeats,
+        start=trials.index(start) if start else None,
+        start_is_own=bool(start and start.runs[0].configuration.id == untuned.id),
     )
 
 

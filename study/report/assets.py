@@ -27,7 +27,7 @@ class Assets:
 
     def table(self, table: TableBlock, view: View) -> str:
         stem = self._stem("tables", table.slug, "csv")
-        self._add(stem, exports.export(table, view.warnings()))
+        self._add(stem, exports.export(table, [*view.warnings(), *view.notes]))
         return stem
 
     def chart(self, chart: Chart) -> str:

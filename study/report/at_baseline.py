@@ -5,24 +5,24 @@ from math import isfinite
 
 from study.report.blocks import Cell, Column, TableBlock
 from study.report.caveats import names
-from study.report.gain_tables import comparison
-from study.report.view import Gain, View
+from study.report.gain_tables import compared_columns, comparison
+from study.report.view import Gain, View, gain_of
 from study.store.tables import AT_BASELINE
 
 
 def borrowed(gain: Gain) -> Gain | None:
     """The gain of the same variant, trained at the baseline's tuned settings."""
     found = {key.removeprefix(AT_BASELINE): v for key, v in vars(gain).items() if key.startswith(AT_BASELINE)}
-    return Gain(**vars(gain) | found) if isinstance(found.get("verdict"), str) else None
+    return (
+        gain_of(vars(gain) | dict.fromkeys(["holm_low", "holm_high"]) | found)
+        if isinstance(found.get("verdict"), str)
+        else None
+    )
 
 
 def at_baseline_table(view: View) -> Iterator[TableBlock]:
-    titles = ["Score", "δ %", "95% interval", "p", "Verdict"]
-    columns = [
-        Column(title, "name" if title == "Verdict" else "number", over)
-        for over in ("At its own tuned settings", "At the baseline's settings")
-        for title in titles
-    ]
+    overs = ("At its own tuned settings", "At the baseline's settings")
+    columns = [column for over in overs for column in compared_columns("Score", over)]
     bodies = []
     for group in view.groups:
         rows = [

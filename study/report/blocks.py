@@ -1,8 +1,9 @@
 """What a report is made of, before any format is chosen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
@@ -26,6 +27,13 @@ class Cell:
     detail: str = ""  # a remark in small type
     tone: str = ""  # a verdict or other style class
     look: Look | None = None
+    about: str = ""  # a name's description
+    items: tuple[str, ...] = ()  # a list below a line of text
+    opens: int | None = None  # a run's place in its block's details
+
+    @property
+    def words(self) -> str:
+        return f"{self.text} ({self.detail})" if self.detail else self.text
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,7 @@ class Column:
     title: str
     kind: str = "number"  # or "name", or "prose", which wraps
     over: str = ""  # a heading shared with its neighbours
+    in_latex: bool = True
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,7 @@ class Gallery:
 class TextBlock:
     title: str
     lines: Sequence[Cell]  # a line's `detail` is printed before it, in bold
+    folded: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,13 +87,33 @@ class CodeBlock:
     folded: bool = False
 
 
-Block = TableBlock | Gallery | TextBlock | CodeBlock
+@dataclass(frozen=True)
+class BaselineChoice:
+    title: str
+    baseline: str
+    options: Sequence[tuple[str, Sequence[TableBlock]]]  # the gain tables against each other variant
+    note: str
+
+
+@dataclass(frozen=True)
+class RunsBlock:
+    table: TableBlock
+    details: Mapping[str, Any]  # for the page's script, as JSON
+
+
+Block = TableBlock | Gallery | TextBlock | CodeBlock | BaselineChoice | RunsBlock
 
 
 @dataclass(frozen=True)
 class PageSection:
     title: str
     blocks: Sequence[Block] = field(default_factory=list)
+
+
+def spans(columns: Sequence[Column]) -> list[tuple[str, int]]:
+    """The upper header, as headings and their widths; empty if there is none."""
+    found = [(over, len(list(run))) for over, run in groupby(column.over for column in columns)]
+    return found if any(over for over, _ in found) else []
 
 
 def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:

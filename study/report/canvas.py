@@ -7,9 +7,11 @@ import re
 import string
 import textwrap
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import zip_longest
 from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -88,9 +90,9 @@ def _styled() -> Iterator[None]:
 @_styled()
 def render(chart: Chart) -> dict[str, bytes]:
     """The chart by file suffix."""
-    labels = [label(name, 60, 1) for name, _ in chart.legend]
-    across = max(1, min(4, LEGEND_LETTERS // (max(map(len, labels), default=0) + 6)))
-    rows = ceil(len(labels) / across)
+    names = labels([name for name, _ in chart.legend], 60, 1)
+    across = max(1, min(4, LEGEND_LETTERS // (max(map(len, names), default=0) + 6)))
+    rows = ceil(len(names) / across)
     below = rows * LINE + 0.08 if rows else 0
     figure = Figure(figsize=(WIDTH, chart.height + below), dpi=72)
     FigureCanvasAgg(figure)
@@ -104,11 +106,11 @@ def render(chart: Chart) -> dict[str, bytes]:
     if len(chart.title) > 28:  # wide labels narrow the axes, so a long title starts at the figure's edge
         box = axes.get_position()
         axes.set_title(label(chart.title, 62, 1), x=(0.02 - box.x0) / box.width)
-    if labels:
+    if names:
         handles = [Line2D([], [], color=look.colour, marker=look.marker, ls="") for _, look in chart.legend]
         spacing = {"handletextpad": 0.1, "columnspacing": 0.8, "borderaxespad": 0, "labelspacing": 0.45}
         figure.legend(
-            handles, labels, loc="lower center", ncols=ceil(len(labels) / rows), frameon=False, **spacing
+            handles, names, loc="lower center", ncols=ceil(len(names) / rows), frameon=False, **spacing
         )
 
     files = {}
@@ -138,6 +140,29 @@ def label(text: str, width: int = 32, lines: int = 2) -> str:
     )
 
 
+def labels(names: Sequence[str], width: int = 32, lines: int = 2) -> list[str]:
+    """Names that fit and stay distinct. Those that would look alike show the place where they differ."""
+    alike: dict[str, list[str]] = defaultdict(list)
+    for name in dict.fromkeys(names):
+        alike[label(name, width, lines)].append(name)
+    shown: dict[str, str] = {}
+    for text, same in alike.items():
+        texts = (label(part, width, lines) for part in _telling_parts(same, width * lines))
+        shown.update(zip(same, texts if len(same) > 1 else [text], strict=True))
+    return [shown[name] for name in names]
+
+
+def _telling_parts(names: Sequence[str], room: int) -> list[str]:
+    """Where no one place tells them all apart, they are numbered."""
+    columns = enumerate(zip_longest(*names))
+    parting = next((place for place, letters in columns if len(set(letters)) > 1), 0)
+    start = max(parting - room // 3, 0)
+    parts = [f"…{name[start : start + room - 2]}…" for name in names]
+    if len({one_line(part) for part in parts}) == len(parts):
+        return parts
+    return [f"{part[: room - 7]}… #{number}" for number, part in enumerate(parts, 1)]
+
+
 def row_height(names: Sequence[str]) -> float:
     return 0.07 + 0.16 * max(label(name).count("\n") + 1 for name in names)
 
@@ -148,7 +173,7 @@ def rows_height(names: Sequence[str]) -> float:
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
     """One labelled row per name, from the top down."""
-    axes.set_yticks(range(len(names)), [label(name) for name in names])
+    axes.set_yticks(range(len(names)), labels(names))
     axes.set(ylim=(len(names) - 0.4, -0.6), ylabel="")
     axes.grid(False, axis="y")
 
@@ -169,14 +194,10 @@ def whole_numbers(axis: Axis) -> None:
 def categories(axes: Axes, names: Sequence[str], shift: float = 0) -> None:
     """Label the places 0, 1, ... along the x axis, slanted where they would collide."""
     step = ceil(len(names) / 20)
-    shown = [label(name, 20, 1) for name in names[::step]]
+    shown = labels(names[::step], 20, 1)
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     crowded = (max(map(len, shown)) + 1) * len(shown) > 52
     axes.set_xticks(
         [place + shift for place in range(0, len(names), step)], shown, **(slant if crowded else {})
     )
     axes.set_xlim(shift - 0.5, shift + len(names) - 0.5)
-
-
-def titled(subject: str, group: str) -> str:
-    return f"{subject} · {group}" if group else subject

@@ -8,6 +8,7 @@ from study.report.view import Gain, View
 from study.report.wording import listing, quoted
 from study.stats import Caveat
 
+MOST_NAMED = 5
 DECIDED = ("better", "worse", "higher", "lower", "equivalent")
 # By caveat: a heading, and a sentence about {names}.
 EXPLANATIONS = {
@@ -48,10 +49,10 @@ def caveats(view: View, group: str) -> Iterator[Cell]:
     gains = view.compared(group)
     if same := [gain for gain in gains if identical(gain)]:
         text = f"{names(same)} scored exactly as the baseline did. Check that the change takes effect."
-        yield Cell(text, "Identical")
+        yield Cell(text, "Identical", items=_unnamed(view, same))
     for caveat, (heading, sentence) in EXPLANATIONS.items():
         if found := [gain for gain in gains if gain.caveat == caveat]:
-            yield Cell(sentence.format(names=names(found)), heading)
+            yield Cell(sentence.format(names=names(found)), heading, items=_unnamed(view, found))
     if text := scope(view, gains):
         yield Cell(text, "Scope")
 
@@ -69,4 +70,9 @@ def identical(gain: Gain) -> bool:
 
 
 def names(gains: Sequence[Gain]) -> str:
-    return listing([quoted(gain.variant) for gain in gains])
+    return listing([quoted(gain.variant) for gain in gains], MOST_NAMED)
+
+
+def _unnamed(view: View, gains: Sequence[Gain]) -> tuple[str, ...]:
+    """All of them, where a sentence has no room for that."""
+    return tuple(view.called(gain.variant) for gain in gains) if len(gains) > MOST_NAMED else ()

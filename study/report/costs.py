@@ -11,10 +11,9 @@ from matplotlib.axes import Axes
 
 from study.report import canvas
 from study.report.blocks import Cell, Chart, Column, Gallery, TableBlock, TextBlock
-from study.report.canvas import titled
 from study.report.score_charts import draw_means
 from study.report.view import COLOURS, GREY, Gain, View, unique
-from study.report.wording import MISSING, Scale, listing, quoted
+from study.report.wording import MISSING, Scale, listing, quoted, titled
 from study.stats.pareto import on_front
 
 ALWAYS = ("seconds", "parameters")

@@ -12,10 +12,9 @@ from matplotlib.axes import Axes
 
 from study.report import canvas
 from study.report.blocks import Chart, Gallery, chunks
-from study.report.canvas import titled
 from study.report.score_charts import draw_means
 from study.report.view import COLOURS, GREY, Gain, View, unique
-from study.report.wording import metric_name, setting
+from study.report.wording import metric_name, setting, titled
 
 PANELS = 16  # per kind of curve
 POINTS = 150  # per curve
@@ -172,9 +171,7 @@ def _draw_grid(view: View, sweep: Mapping[str, list[Any]], points: Points, axes:
         ax=axes,
     )
     step = ceil(len(rows) / 24)
-    axes.set_yticks(
-        np.arange(0, len(rows), step) + 0.5, [canvas.label(row, 18, 1) for row in rows[::step]], rotation=0
-    )
+    axes.set_yticks(np.arange(0, len(rows), step) + 0.5, canvas.labels(rows[::step], 18, 1), rotation=0)
     canvas.categories(axes, columns, shift=0.5)
     axes.set(xlabel=canvas.label(across, 44), ylabel=canvas.label(down, 20))
     axes.grid(False)

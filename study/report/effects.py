@@ -9,9 +9,8 @@ from matplotlib.axes import Axes
 
 from study.report import canvas, contrasts
 from study.report.blocks import Cell, Chart, Column, Gallery, TableBlock, TextBlock
-from study.report.canvas import titled
 from study.report.view import COLOURS, DRAWN_GROUPS, INK, Gain, MetricStyle, View
-from study.report.wording import count, listing, quoted
+from study.report.wording import count, listing, quoted, titled
 from study.stats.blends import TIMES
 from study.store.manifest import Asked
 from study.store.tables import Tables
@@ -44,9 +43,8 @@ class Effects:
     def table(self) -> TableBlock:
         def row(effect: Gain) -> list[Cell]:
             words = OF_A_PAIR if TIMES in effect.term else OF_A_COMPONENT
-            name = Cell(_name(effect), self.asked.components.get(effect.term, ""))
-            sizes = (effect.effect, effect.low, effect.high)
-            return [name, *contrasts.cells(self.metric, sizes, effect, words.get(effect.verdict, ""))]
+            name = Cell(_name(effect), about=self.asked.components.get(effect.term, ""))
+            return [name, *contrasts.cells(self.metric, effect.effect, effect, words.get(effect.verdict, ""))]
 
         bodies = [("", list(map(row, self.main))), ("Interactions", list(map(row, self.interactions)))]
         return TableBlock(
@@ -140,7 +138,7 @@ def all_effects(view: View) -> list[Effects]:
 
 
 def effect_charts(view: View) -> Gallery:
-    note = "Effects have 95% intervals; a hollow mark means no evidence either way."
+    note = "Effects have Holm intervals; a hollow mark means no evidence either way."
     charts = [chart for effects in all_effects(view)[:DRAWN_GROUPS] for chart in effects.charts()]
     return Gallery("Components", note, charts)
 
@@ -181,7 +179,7 @@ def _draw(rows: Sequence[Gain], metric: MetricStyle, axes: Axes) -> None:
     axes.axvline(0, color=INK, lw=1)
     for place, row in enumerate(rows):
         fill = "white" if row.verdict == "no evidence" else COLOURS[0]
-        span = [row.low, row.effect, row.high]
+        span = [row.holm_low, row.effect, row.holm_high]
         axes.plot(
             span, [place] * 3, color=COLOURS[0], lw=2, marker="o", markevery=[1], mfc=fill, mew=1.6, ms=6.5
         )

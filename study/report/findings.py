@@ -1,7 +1,7 @@
 """The findings, in plain sentences made from the numbers."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import ceil, inf, isfinite, isnan
 from statistics import NormalDist
 
@@ -18,7 +18,7 @@ UNSTABLE = (Caveat.DIVERGED, Caveat.BASELINE_DIVERGED)
 
 
 def findings(view: View) -> list[Block]:
-    return [TextBlock(group, list(_group(view, group))) for group in view.groups]
+    return [TextBlock(view.group_title(group), list(_group(view, group))) for group in view.groups]
 
 
 def headline(view: View) -> str:
@@ -44,29 +44,31 @@ def _group(view: View, group: str) -> Iterator[Cell]:
         yield from caveats(view, group)
         return
 
-    gains = sorted(view.compared(group), key=lambda gain: -abs(gain.diff) if isfinite(gain.diff) else -inf)
-    for verdict, lead, verb in (("better", "Helps", "beat"), ("worse", "Hurts", "trail")):
+    gains = by_size(view.compared(group))
+    unknown = f" Give `modes: {{{metric.name}: max}}` or `min` to say which way is better."
+    for verdict, lead, advice in [
+        ("better", "Helps", ""),
+        ("worse", "Hurts", ""),
+        ("higher", "Higher", unknown),
+        ("lower", "Lower", unknown),
+    ]:
         if found := [gain for gain in gains if gain.verdict == verdict]:
-            sizes = listing([_effect(view, gain) for gain in found], 4)
-            inflected = f"{verb}s" if len(found) == 1 else verb
-            yield Cell(f"{sizes} {inflected} the baseline.", lead, verdict)
-    for verdict in ("higher", "lower"):
-        if found := [gain for gain in gains if gain.verdict == verdict]:
-            sizes = listing([_effect(view, gain) for gain in found], 4)
-            advice = f"Give `modes: {{{metric.name}: max}}` or `min` to say which way is better."
-            yield Cell(f"{sizes} scored {verdict} than the baseline. {advice}", verdict.capitalize())
+            verb = "scores" if len(found) == 1 else "score"
+            text = f"{count(len(found), 'variant')} {verb} {verdict} than the baseline.{advice}"
+            yield Cell(text, lead, verdict, items=_effects(view, found))
     if equal := [gain for gain in gains if gain.verdict == "equivalent"]:
         margin = max(view.home(gain.variant).manifest.margin or 0 for gain in equal)
-        text = f"The 95% interval of {names(equal)} is within ±{margin:g} {metric.label} of the baseline."
-        yield Cell(text, "Equivalent", "equivalent")
+        text = f"With 95% confidence, within ±{margin:g} {metric.label} of the baseline:"
+        yield Cell(text, "Equivalent", "equivalent", items=_effects(view, equal))
 
     unsettled = [gain for gain in gains if gain.verdict == "no evidence" and not identical(gain)]
     if undecided := [gain for gain in unsettled if isfinite(gain.detectable) and gain.caveat not in UNSTABLE]:
         yield Cell(
-            f"There is no evidence either way for {names(undecided)}. This study would detect a true "
-            f"difference in {metric.label} of {_span(view, undecided, 'detectable')} "
+            f"There is no evidence either way for {count(len(undecided), 'variant')}. This study would detect a "
+            f"true difference in {metric.label} of {_span(view, undecided, 'detectable')} "
             f"({POWER:.0%} power); smaller ones may exist.",
             "Undecided",
+            items=_effects(view, undecided),
         )
         if remedies := " ".join(_remedies(view, undecided)):
             yield Cell(remedies, "To settle it")
@@ -82,7 +84,7 @@ def _baseline(view: View, gain: Gain) -> str:
     metric = view.metric[gain.group]
     direction = " (lower is better)" if metric.sign < 0 else ""
     text = (
-        f"{quoted(gain.variant)} has a {view.split} {metric.label} of {view.score(gain)}{direction} "
+        f"{view.called(gain.variant)} has a {view.split} {metric.label} of {view.score(gain)}{direction} "
         f"over {count(int(gain.seeds), 'seed')}"
     )
     text += f", spread over the winners of {gain.searches:.0f} searches." if gain.searches > 1 else "."
@@ -97,12 +99,18 @@ def _baseline(view: View, gain: Gain) -> str:
     return text
 
 
-def _effect(view: View, gain: Gain) -> str:
-    if gain.caveat in UNSTABLE:  # its mean may point the other way
-        loser = "it" if gain.caveat == Caveat.DIVERGED else "the baseline"
-        return f"{quoted(gain.variant)} ({loser} diverged more often)"
-    relative = f", δ {percent(gain.delta, 1)}%" if isfinite(gain.delta) else ""
-    return f"{quoted(gain.variant)} ({view.metric[gain.group].scale(gain.diff, '+')}{relative})"
+def by_size(gains: Iterable[Gain]) -> list[Gain]:
+    return sorted(gains, key=lambda gain: -abs(gain.diff) if isfinite(gain.diff) else -inf)
+
+
+def _effects(view: View, gains: Sequence[Gain]) -> tuple[str, ...]:
+    def size(gain: Gain) -> str:
+        if gain.caveat in UNSTABLE:  # its mean may point the other way
+            return f"{'it' if gain.caveat == Caveat.DIVERGED else 'the baseline'} diverged more often"
+        relative = f", δ {percent(gain.delta, 1)}%" if isfinite(gain.delta) else ""
+        return view.metric[gain.group].scale(gain.diff, "+") + relative
+
+    return tuple(f"{view.called(gain.variant)}: {size(gain)}" for gain in gains)
 
 
 def _span(view: View, gains: Sequence[Gain], column: str) -> str:
@@ -122,14 +130,16 @@ def _remedies(view: View, gains: Sequence[Gain]) -> Iterator[str]:
         ((gain, seeds) for gain, seeds in needs if seeds <= MANY_SEEDS), key=lambda need: need[1]
     ):
         listed = listing([f"{quoted(gain.variant)} (about {seeds} {repeats})" for gain, seeds in near], 4)
-        yield f"If the differences seen are real, more {repeats} would settle {listed}."
+        yield f"If the true differences are as seen, more {repeats} would probably settle {listed}."
     if limited := [gain for gain, _ in needs if abs(gain.diff) <= gain.detectable_floor > 0]:
+        # The floor is a matter of power, and both sides of it are estimates: more seeds may still give a verdict.
         yield (
-            f"Only more {examples} would settle {names(limited)}: the difference seen is below the "
-            f"{_span(view, limited, 'detectable_floor')} that endless {repeats} could detect."
+            f"For {names(limited)}, more {examples} would help most: the difference seen is below the "
+            f"{_span(view, limited, 'detectable_floor')} that endless {repeats} would reliably detect. "
+            f"More {repeats} may still give a verdict."
         )
     if far := [gain for gain, seeds in needs if seeds > MANY_SEEDS and gain not in limited]:
-        yield f"The difference seen for {names(far)} would take over {MANY_SEEDS} {repeats} to confirm."
+        yield f"A true difference as small as that of {names(far)} would take over {MANY_SEEDS} {repeats} to confirm."
     if near and repeats == "searches":
         yield "Raise search.repeats, and search.trials and seeds with it."
     if not any(isfinite(gain.example_variance) for gain in gains):

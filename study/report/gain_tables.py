@@ -1,31 +1,44 @@
 """The δ-gain tables, and what each variant changes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from math import isfinite, nan
 
 import pandas as pd
 
-from study.report import wording
+from study.report import contrasts, wording
 from study.report.blocks import Block, Cell, Column, TableBlock, chunks
 from study.report.caveats import scope
 from study.report.view import Gain, MetricStyle, View, unique
 from study.report.wording import MISSING, metric_name, percent, setting
 from study.stats import delta
 
-GROUPS_ACROSS, SCORES_ACROSS = 2, 8  # what fits a page's width
+SCORES_ACROSS = 8  # what fits a page's width
+COMPARED = ["Difference", "δ %", "Holm interval", "Holm p", "Verdict"]
+AS_ON_THE_PAGE = "group variant description metric mean sd diff delta holm_low holm_high p_holm verdict"
 EMPTY = Cell(MISSING, tone="quiet")
 MARKS = {"better": "*", "worse": "*", "higher": "*", "lower": "*", "equivalent": "≈"}
 
 
 def gain_tables(view: View) -> Iterator[Block]:
-    for groups in chunks(view.groups, GROUPS_ACROSS):
-        yield _main_table(view, groups)
+    yield from main_tables(view)
+    yield from further_tables(view)
+
+
+def main_tables(view: View) -> Iterator[TableBlock]:
+    """One for all the groups that are judged by the same metric."""
+    for metric in unique(view.metric[group].name for group in view.groups):
+        yield _main_table(view, [group for group in view.groups if view.metric[group].name == metric])
+
+
+def further_tables(view: View) -> Iterator[TableBlock]:
     pairs = {
         group: [(group, name) for name in view.metrics if view.gain(group, view.baseline, name)]
         for group in view.groups
     }
     most = max(map(len, pairs.values()))
-    if most > 1 or (most and len(view.groups) > GROUPS_ACROSS):
+    if most > 1 or (most and len(view.groups) > 1):
         for groups in chunks(view.groups, max(SCORES_ACROSS // most, 1)):
             for some in chunks([pair for group in groups for pair in pairs[group]], SCORES_ACROSS):
                 yield _overview(view, some)
@@ -34,21 +47,21 @@ def gain_tables(view: View) -> Iterator[Block]:
 
 
 def comparison(view: View, gain: Gain | None) -> list[Cell]:
-    """Score, δ, interval, p and verdict."""
+    """The score, and what `COMPARED` names."""
     if gain is None:
-        return [EMPTY] * 5
-    score = Cell(view.score(gain), view.shortfall(gain))
+        return [EMPTY] * (1 + len(COMPARED))
+    score, blank = Cell(view.score(gain), view.shortfall(gain)), Cell("")
     if gain.verdict == "baseline":
-        return [score, Cell("base", tone="quiet"), Cell(""), Cell(""), Cell("baseline", tone="quiet")]
-    tone = gain.verdict if gain.verdict in MARKS else ""
-    verdict = gain.verdict if isfinite(gain.p) or gain.verdict == "reference" else "not tested"
-    return [
-        score,
-        Cell(percent(gain.delta), tone=tone),
-        Cell(wording.interval(gain.delta_low, gain.delta_high)),
-        Cell("" if gain.verdict == "reference" else wording.p_value(gain.p_holm)),
-        Cell(verdict, tone=f"verdict {tone}" if tone else "quiet"),
-    ]
+        return [score, blank, blank, blank, blank, Cell("baseline", tone="quiet")]
+    difference, interval, p, verdict = contrasts.cells(view.metrics[gain.metric], gain.diff, gain)
+    if gain.verdict == "reference":
+        p, verdict = blank, Cell("reference", tone="quiet")
+    relative = Cell(percent(gain.delta), tone=difference.tone)
+    return [score, difference, relative, interval, p, replace(verdict, detail="")]
+
+
+def compared_columns(score: str, over: str = "") -> list[Column]:
+    return [Column(title, "name" if title == "Verdict" else "number", over) for title in (score, *COMPARED)]
 
 
 def seeds_cell(gain: Gain | None) -> Cell:
@@ -71,19 +84,14 @@ def _main_table(view: View, groups: Sequence[str]) -> TableBlock:
         key: writer for key, writer in writers.items() if any(isfinite(c[key]) for c in view.costs.values())
     }
     counted = ["Seeds"] if view.adds_seeds else []
-    titles = ["δ %", "95% interval", "p", "Verdict", *counted, *(title for title, _ in costs.values())]
-    columns = [
-        Column(title, "name" if title == "Verdict" else "number", group)
-        for group in groups
-        for title in (view.metric[group].label, *titles)
-    ]
+    columns = [*compared_columns(view.label(groups)), *map(Column, counted)]
+    columns += [Column(title, in_latex=False) for title, _ in costs.values()]
 
-    def cells(name: str) -> Iterator[Cell]:
-        for group in groups:
-            yield from comparison(view, view.gain(group, name))
-            yield from (seeds_cell(view.gain(group, name)) for _ in counted)
-            spent = view.costs.get((group, name))
-            yield from (Cell(write(spent[key]) if spent else "") for key, (_, write) in costs.items())
+    def cells(group: str, name: str) -> Iterator[Cell]:
+        yield from comparison(view, view.gain(group, name))
+        yield from (seeds_cell(view.gain(group, name)) for _ in counted)
+        spent = view.costs.get((group, name))
+        yield from (Cell(write(spent[key]) if spent else "") for key, (_, write) in costs.items())
 
     notes = [
         "Mean ± standard deviation over seeds."
@@ -91,14 +99,14 @@ def _main_table(view: View, groups: Sequence[str]) -> TableBlock:
         else f"Mean ± standard deviation over seeds, on {view.split} at the best dev epoch.",
         f"A seed's score is its mean over {view.folds} folds." if view.folds > 1 else "",
         _direction(view.metric[group] for group in groups),
-        "δ = 100 × (variant − baseline) / |variant|.",
-        "p is corrected by Holm's method within each",
-        "study and group;" if len(view.studies) > 1 else "group;",
-        "the interval is not, so it can leave out zero without a verdict.",
+        "δ is the difference in percent of the variant's score, so a fall to less than half is beyond −100%.",
+        contrasts.CORRECTED if len(view.variants) > 1 else "",
         "Time is per run." if "seconds" in costs else "",
     ]
     if any(view.shortfall(gain) for group in groups for gain in view.scored(group, view.variants)):
-        notes.append("Where seeds are missing, δ and its test use the seeds that both sides finished.")
+        notes.append(
+            "Where seeds are missing, the difference and its test use the seeds that both sides finished."
+        )
     notes += _method(view, [gain for group in groups for gain in view.compared(group)])
     title = view.label(groups)
     if len(view.variants) > 1:
@@ -108,7 +116,11 @@ def _main_table(view: View, groups: Sequence[str]) -> TableBlock:
         "gains",
         title,
         [Column("Variant", "name"), *columns],
-        _bodies(view, cells),
+        [
+            (" · ".join(filter(None, [view.group_title(group), heading])), rows)
+            for group in groups
+            for heading, rows in _bodies(view, partial(cells, group))
+        ],
         " ".join(filter(None, notes)),
         data,
     )
@@ -138,8 +150,12 @@ def _overview(view: View, pairs: Sequence[tuple[str, str]]) -> TableBlock:
 
 
 def _marked_delta(view: View, gain: Gain | None) -> Cell:
-    cell = comparison(view, gain)[1]
-    return Cell(cell.text + MARKS.get(cell.tone, ""), tone=cell.tone)
+    cell = comparison(view, gain)[2]
+    return (
+        Cell(cell.text + MARKS.get(cell.tone, ""), tone=cell.tone)
+        if cell.text
+        else Cell("base", tone="quiet")
+    )
 
 
 def _direction(metrics: Iterable[MetricStyle]) -> str:
@@ -173,7 +189,10 @@ def _bodies(view: View, cells: Callable[[str], Iterator[Cell]]) -> list[tuple[st
 def _data(view: View, pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
     rows = view.gains[pd.MultiIndex.from_frame(view.gains[["group", "metric"]]).isin(pairs)]
     costs = [view.costs.get(key, {}) for key in zip(rows["group"], rows["variant"], strict=True)]
-    return rows.assign(**{key: [cost.get(key) for cost in costs] for key in ("parameters", "seconds")})
+    rows = rows.assign(**{key: [cost.get(key) for cost in costs] for key in ("parameters", "seconds")})
+    if view.descriptions:
+        rows = rows.assign(description=rows["variant"].map(view.descriptions))
+    return rows[unique([*(name for name in AS_ON_THE_PAGE.split() if name in rows), *rows.columns])]
 
 
 def _paper_table(view: View) -> Iterator[TableBlock]:

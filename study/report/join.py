@@ -94,6 +94,8 @@ def _renamed(study: Tables, groups: dict[str, str], variants: dict[str, str]) ->
     update = {
         "groups": list(groups.values()),
         "variants": {variants[name]: overrides for name, overrides in manifest.variants.items()},
+        "descriptions": {variants[name]: text for name, text in manifest.descriptions.items()},
+        "group_descriptions": {groups[name]: text for name, text in manifest.group_descriptions.items()},
         "paper": {variants.get(label, label): scores for label, scores in manifest.paper.items()},
         "searches": searches,
     }

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -12,16 +12,20 @@ from pydantic import BaseModel, ValidationError
 
 from study.errors import StudyError
 from study.report import curves, findings, questions, run_details, score_charts
+from study.report.answer import answer
 from study.report.asked import asked_tables, further_findings, leading_findings
 from study.report.assets import EXPORT, Assets, seal, sources
 from study.report.at_baseline import at_baseline_table
-from study.report.blocks import Block, Gallery, PageSection, TextBlock
+from study.report.baselines import baseline_choice
+from study.report.blocks import Block, Cell, Gallery, PageSection, TextBlock
 from study.report.costs import cost_charts
 from study.report.effects import effect_charts
-from study.report.gain_tables import gain_tables
+from study.report.gain_tables import further_tables, main_tables
 from study.report.join import families
 from study.report.rendering import GENERATOR, render
+from study.report.runs import run_blocks
 from study.report.search import search_blocks
+from study.report.search_findings import search_findings
 from study.report.view import View, unique
 from study.report.wording import count, listing
 from study.store.filesystem import Folder
@@ -70,8 +74,11 @@ def write_report(
         if EXPORT.fullmatch(file)
     }
     beside = Assets(drawn=old if previous and previous.seal == seal(source, old) else {})
-    parts = [{"view": view, "facts": _facts(view), "sections": _sections(view)} for view in views]
-    html = render("page.html", name=name, parts=parts, beside=beside)
+    parts = [
+        {"view": view, "answer": answer(view), "facts": _facts(view), "sections": _sections(view)}
+        for view in views
+    ]
+    html = render("page.html", script="page.js", name=name, parts=parts, beside=beside)
 
     joins = f"Joins {listing([manifest.name for manifest in manifests])}."
     entry = IndexEntry(
@@ -114,18 +121,27 @@ def _sections(view: View) -> list[PageSection]:
         cost_charts(view),
     ]
     contents: dict[str, Iterable[Block]] = {
-        "Findings": [*leading_findings(view), *findings.findings(view), *further_findings(view)],
+        "Findings": _findings(view),
         "Answers": asked_tables(view),
-        "Gains": gain_tables(view),
+        "Gains": chain(main_tables(view), baseline_choice(view), further_tables(view)),
         "Figures": figures,
         "Search": chain(at_baseline_table(view), search_blocks(view)),
         "Questions": questions.question_blocks(view),
         "Case study": questions.case_blocks(view),
         "Failed and diverged runs": run_details.failure_blocks(view),
+        "Runs": run_blocks(view),
         "Reproduce": run_details.reproduction_blocks(view),
     }
     sections = [PageSection(title, list(filter(_filled, blocks))) for title, blocks in contents.items()]
     return [section for section in sections if section.blocks]
+
+
+def _findings(view: View) -> Iterator[Block]:
+    yield from leading_findings(view)
+    yield from findings.findings(view)
+    yield from further_findings(view)
+    yield from search_findings(view)
+    yield TextBlock("Notes on the data and the runs", [Cell(note) for note in view.notes])
 
 
 def _filled(block: Block) -> bool:
@@ -149,6 +165,7 @@ def _facts(view: View) -> list[str]:
         count(sizes[0], f"{view.split} question") if len(sizes) == 1 else "",
         count(len(view.runs), "run"),
         count(len(view.trials), "search trial") if len(view.trials) else "",
+        f"{count(len(view.notes), 'note')} on the data below the findings" if view.notes else "",
         max(manifest.written for manifest in view.manifests)[:10],
     ]
     return [fact for fact in facts if fact]

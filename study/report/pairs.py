@@ -6,9 +6,8 @@ from math import isfinite
 
 from study.report import contrasts
 from study.report.blocks import Cell, Column, TableBlock, TextBlock
-from study.report.canvas import titled
 from study.report.view import Gain, MetricStyle, View
-from study.report.wording import count, listing, quoted
+from study.report.wording import count, listing, quoted, titled
 from study.store.manifest import OVERALL, RELATIVE
 from study.store.tables import Tables
 
@@ -82,8 +81,7 @@ def _overall(view: View) -> Iterator[tuple[Tables, MetricStyle, list[Gain]]]:
 
 
 def _cells(view: View, row: Gain, metric: MetricStyle) -> list[Cell]:
-    sizes = (row.diff, row.diff_low, row.diff_high)
-    return [view.name_cell(row.variant), Cell(row.baseline), *contrasts.cells(metric, sizes, row)]
+    return [view.name_cell(row.variant), Cell(row.baseline), *contrasts.cells(metric, row.diff, row)]
 
 
 def _verdicts(rows: Sequence[Gain], metric: MetricStyle) -> Iterator[Cell]:

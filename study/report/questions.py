@@ -1,6 +1,7 @@
 """The questions on which variants differ most, and one question traced through the model."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from math import ceil, isfinite
@@ -12,12 +13,13 @@ from matplotlib.axes import Axes
 
 from study.report import canvas
 from study.report.blocks import Block, Cell, Chart, Column, Gallery, TableBlock, TextBlock
-from study.report.canvas import titled
 from study.report.view import Gain, MetricStyle, View
-from study.report.wording import MISSING, Scale, setting
+from study.report.wording import MISSING, Scale, setting, titled
 
 VARIANTS, QUESTIONS, CANDIDATES, NEIGHBOURS = 4, 3, 6, 3  # how many of each are shown
 TRACED_GROUPS = 2
+PLAIN_ID = re.compile(r"[\w.:/#-]{1,64}", re.ASCII)
+WITHHELD = "The data set's text is withheld from this report; look a question up there by its id."
 
 
 def question_blocks(view: View) -> Iterator[Block]:
@@ -38,12 +40,13 @@ def question_blocks(view: View) -> Iterator[Block]:
             tone = "better" if metric.sign * row["diff"] > 0 else "worse"
             cells = [Cell(row["question"]), *(Cell(metric.scale(row[key])) for key in ("baseline", "score"))]
             cells.append(Cell(metric.scale(row["diff"], "+"), tone=tone))
-            bodies.setdefault(row["variant"], []).append(cells)
+            bodies.setdefault(view.called(row["variant"]), []).append(cells)
         columns = [Column("Question", "prose"), *map(Column, ("Baseline", "Variant", "Change"))]
         note = (
             f"{metric.label} per question, averaged over seeds, for up to {VARIANTS} variants furthest from "
             "the baseline. Extremes are partly luck: read them for ideas, not as evidence."
         )
+        note += "" if view.show_text else f" {WITHHELD}"
         title, folded = titled("Most helped and most hurt", group), group != view.groups[0]
         yield TableBlock(
             f"questions-{group}", title, columns, list(bodies.items()), note, pd.DataFrame(rows), folded
@@ -75,16 +78,49 @@ def _extremes(view: View, gain: Gain, questions: pd.DataFrame) -> Iterator[dict[
     )
     gained = (metric.sign * (variant - baseline)).round(12).sort_values(ascending=False, kind="stable")
     for example in [*gained[gained > 0].index[:QUESTIONS], *gained[gained < 0].index[-QUESTIONS:]]:
-        # An id may be the question itself, so without text only the position is given.
-        quoted = view.show_text and example in questions.index
         yield {
             "variant": gain.variant,
             "example": example,
-            "question": str(questions.at[example, "text"]) if quoted else f"Question {example}",
+            "question": _question(view, questions, example),
             "baseline": baseline[example],
             "score": variant[example],
             "diff": variant[example] - baseline[example],
         }
+
+
+def _question(view: View, questions: pd.DataFrame, example: int | None) -> str:
+    """Its text, or else its id. An id may be the question itself, and then only its position is given."""
+    if example is None or example not in questions.index:
+        return "A question" if example is None else f"Question at position {example}"
+    name, text = (str(questions.at[example, column]) for column in ("id", "text"))
+    if view.show_text:
+        return text
+    return (
+        f"Question {name}" if PLAIN_ID.fullmatch(name) and name != text else f"Question at position {example}"
+    )
+
+
+def _case_lines(view: View, case: dict[str, Any], variant: str, group: str) -> Iterator[Cell]:
+    ranks, right = _ranks(case), [bool(candidate["label"]) for candidate in case["candidates"]]
+    first, last = (setting(float(np.min(step, where=right, initial=len(right)))) for step in ranks[[0, -1]])
+    start = f" Before the memory's hops it was at rank {first}." if len(ranks) > 1 else ""
+    yield Cell(
+        f"How one run of {view.called(variant)} ranks the candidate answers to one {view.split} question. "
+        f"It puts a right one at rank {last} of {len(right)}.{start} This shows how the model works; one question "
+        "is no evidence for it or against it.",
+        "What it shows",
+    )
+    if not view.show_text:
+        questions = view.questions[view.questions["group"] == group].set_index("example")
+        # Release 0.1 did not store the position.
+        same = questions.index[questions["text"] == (case["question"] or None)]
+        name = _question(view, questions, case.get("example", next(iter(same), None)))
+        yield Cell(f"{name}. {WITHHELD} Candidates are numbered in its order, from 1.", "Question")
+        return
+    yield Cell(case["question"], "Question")
+    for side in ("question", "answer"):
+        nearest = (case.get(f"{side}_neighbours") or [])[:NEIGHBOURS]
+        yield from (Cell(text, "" if n else f"Nearest {side}s") for n, text in enumerate(nearest))
 
 
 def case_blocks(view: View) -> Iterator[Block]:
@@ -95,13 +131,7 @@ def case_blocks(view: View) -> Iterator[Block]:
             continue
         variant, case = next(iter(cases.items()))
         subject = titled(variant, group)
-        if view.show_text:
-            lines = [Cell(case["question"], "Question")]
-            for side in ("question", "answer"):
-                nearest = (case.get(f"{side}_neighbours") or [])[:NEIGHBOURS]
-                lines += [Cell(text, "" if n else f"Nearest {side}s") for n, text in enumerate(nearest)]
-            heading = "The question and its pools" if len(lines) > 1 else "The question"
-            yield TextBlock(f"{heading} · {subject}", lines)
+        yield TextBlock(subject, list(_case_lines(view, case, variant, group)))
         yield _ranking(view, case, group, subject)
         if len(cases) > 1:
             yield _variant_ranks(
@@ -119,7 +149,8 @@ def case_blocks(view: View) -> Iterator[Block]:
         ]
         yield Gallery(
             f"Inside the model · {subject}",
-            "The question's tokens run down, and those of its first right answer across.",
+            "How well each word of the question (down) matches each word of its first right answer (across): "
+            "by their vectors alone, and in the memory after the last hop. Red is a high value, and blue a low one.",
             charts,
         )
 

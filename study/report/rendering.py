@@ -10,8 +10,7 @@ from typing import Any
 
 import jinja2
 
-from study.report import exports
-from study.report.blocks import Column
+from study.report.blocks import Column, spans
 from study.report.wording import count
 
 GENERATOR = '<meta name="generator" content="ablation-study">'
@@ -39,11 +38,12 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.globals.update(
         generator=GENERATOR,
         count=count,
         column_styles=_column_styles,
-        spans=exports.spans,
+        spans=spans,
         kind=lambda block: type(block).__name__,
     )
     return environment

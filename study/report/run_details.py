@@ -29,9 +29,9 @@ def failure_blocks(view: View) -> Iterator[Block]:
         ]
         bodies.setdefault(group, []).append(row)
     columns = [*(Column(title, "name") for title in ("Variant", "Seeds", "Status")), Column("Error", "prose")]
-    note = "Running the study again retries the failed runs."
+    note = "Running the study again retries failed runs. A diverged run is a result, and is kept."
     if not view.show_text:
-        note += " Messages are left out because they may quote the data; runs.parquet has them."
+        note += " Messages are withheld because they may quote the data; runs.parquet has them."
     data = causes[["run_id", "group", "variant", "seed", "status", "error"]]
     yield TableBlock("failures", "", columns, list(bodies.items()), note, data)
     if view.show_text:

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 
 from study.report import canvas
 from study.report.blocks import Chart, Gallery, chunks
-from study.report.canvas import titled
 from study.report.view import GREY, INK, Gain, View
+from study.report.wording import titled
 
 PANELS = 10  # the most panels of gains; each has a panel of seeds beside it
 CROWD = 150  # more variants than this are drawn as plain dots
@@ -46,30 +46,26 @@ def gain_charts(view: View) -> Gallery:
         return Gallery("Every seed's score", note, charts)
     has_margin = any(manifest.margin for manifest in view.manifests)
     band = " The shaded band is the margin of equivalence." if has_margin else ""
-    note = f"Gains have 95% intervals; a hollow mark means no evidence either way.{band} Seeds: a{note[1:]}"
+    note = f"Gains have Holm intervals; a hollow mark means no evidence either way.{band} Seeds: a{note[1:]}"
     return Gallery("Gains and every seed's score", note, charts)
 
 
 def _draw_gains(view: View, gains: Sequence[Gain], axes: Axes) -> None:
-    # δ divides by the variant's score, so near zero it would flatten every other row.
-    relative = all(abs(gain.delta) < 300 for gain in gains if gain.variant != view.baseline)
-    key, metric = "delta" if relative else "diff", view.metric[gains[0].group]
+    metric = view.metric[gains[0].group]
     axes.axvline(0, color=INK, lw=1)
     for row, gain in enumerate(gains):
         look = view.looks[gain.variant]
-        span = [getattr(gain, key + end) for end in ("_low", "", "_high")]
+        span = [gain.holm_low, gain.diff, gain.holm_high]
         if gain.variant == view.baseline:
             span[1] = 0
         elif margin := view.home(gain.variant).manifest.margin:
-            half = margin * 100 / abs(gain.mean) if relative else margin
-            axes.fill_between([-half, half], row - 0.5, row + 0.5, color=GREY, alpha=0.16, lw=0)
+            axes.fill_between([-margin, margin], row - 0.5, row + 0.5, color=GREY, alpha=0.16, lw=0)
         fill = "white" if gain.verdict == "no evidence" else look.colour
         mark: dict[str, Any] = {"marker": look.marker, "markevery": [1], "mfc": fill, "mew": 1.6, "ms": 6.5}
         axes.plot(span, [row] * 3, color=look.colour, lw=2, **mark)
     canvas.name_rows(axes, [gain.variant for gain in gains])
-    unit = f"δ {metric.label} (%)" if relative else f"difference in {metric.label}"
     direction = f", {'right' if metric.sign > 0 else 'left'} is better" if metric.has_direction else ""
-    axes.set_xlabel(canvas.label(f"{unit}{direction}", 44))
+    axes.set_xlabel(canvas.label(f"difference in {metric.label}{direction}", 44))
 
 
 def _draw_seeds(view: View, gains: Sequence[Gain], axes: Axes) -> None:

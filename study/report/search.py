@@ -11,9 +11,8 @@ from matplotlib.axes import Axes
 
 from study.report import canvas
 from study.report.blocks import Block, Cell, Chart, Column, Gallery, TableBlock, TextBlock, chunks
-from study.report.canvas import titled
 from study.report.view import COLOURS, MetricStyle, View, unique
-from study.report.wording import MISSING, setting
+from study.report.wording import MISSING, setting, titled
 from study.spec.ranges import Interval
 from study.store.manifest import Dimension, SearchSummary
 
@@ -74,11 +73,10 @@ def search_blocks(view: View) -> Iterator[Block]:
 def _winners(view: View, each_search: bool) -> TableBlock:
     """A row for each variant's best winner, or for the winner of each of its searches."""
     keys = unique(key for search in view.searches for key in search.space)
-    by_arm = dict(iter(view.trials.groupby(["group", "variant"])))
     bodies: dict[str, list[list[Cell]]] = {}
     data = []
     for search in view.searches:
-        trials = by_arm.get((search.group, search.variant), view.trials[:0])
+        trials = view.trials_of(search)
         shown = [(search.winner, search.best, trials, search.budget)]
         if each_search:
             shown = [
@@ -129,7 +127,7 @@ def _has_repeats(view: View) -> bool:
 
 
 def edge(value: Any, dimension: Dimension) -> str:
-    """Which end of its range a value is at, or "". Choices have ends when they are three numbers or more."""
+    """Which open end of its range a value is at, or "". Choices have ends when they are three numbers or more."""
     if not all(type(number) in (int, float) for number in (value, *dimension.values)):
         return ""
     low, high = min(dimension.values), max(dimension.values)
@@ -142,7 +140,14 @@ def edge(value: Any, dimension: Dimension) -> str:
         else Interval(dimension.kind, low, high).place(value)
     )
     reach = 0 if dimension.kind == "choice" else EDGE
-    return "lower" if share <= reach else "upper" if share >= 1 - reach else ""
+    # Nothing need lie beyond a dropout of 0, a count of 1 or a share of 1.
+    is_whole = all(type(number) is int for number in dimension.values) and dimension.kind not in (
+        "float",
+        "log",
+    )
+    if share <= reach and low != 0 and not (low == 1 and is_whole):
+        return "lower"
+    return "upper" if share >= 1 - reach and high not in (0, 1) else ""
 
 
 def _edges(view: View) -> Iterator[Cell]:

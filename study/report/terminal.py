@@ -41,7 +41,7 @@ def print_gains(tables: Tables, console: Console) -> None:
         console.print()
     for block in asked_tables(view):
         _print_block(block, console)
-    for warning in [*shared_remarks, *view.warnings()]:
+    for warning in [*shared_remarks, *view.warnings(), *view.notes]:
         console.print(_text(console, warning, "yellow"))
 
 
@@ -49,14 +49,16 @@ def _print_table(view: View, heading: str, gains: Mapping[str, Gain | None], con
     table = _table()
     table.add_column("variant", overflow="fold")
     counted = ["seeds"] if view.adds_seeds else []
-    for title in (*counted, "mean ± sd", "δ %", "95% interval", "Holm p", "verdict"):
+    for title in (*counted, "mean ± sd", "diff", "δ %", "Holm interval", "Holm p", "verdict"):
         table.add_column(
             _text(console, title), justify="left" if title == "verdict" else "right", no_wrap=True
         )
     remarks = []
     for name, gain in gains.items():
         cells = comparison(view, gain)
-        if shortfall := cells[0].detail:
+        if shortfall := "; ".join(
+            filter(None, [cells[0].detail, cells[3].detail and f"interval {cells[3].detail}"])
+        ):
             remarks.append(f"* {name}: {shortfall}")
         cells = [*(seeds_cell(gain) for _ in counted), *cells]
         styled = [_text(console, cell.text, STYLES.get(cell.tone.rpartition(" ")[2], "")) for cell in cells]

@@ -14,6 +14,7 @@ from study.report import wording
 from study.report.blocks import Cell, Look
 from study.report.wording import Scale
 from study.stats import Caveat
+from study.store.manifest import SearchSummary
 from study.store.tables import COLUMNS, Tables
 
 T = TypeVar("T")
@@ -40,12 +41,19 @@ class MetricStyle:
     has_direction: bool = True
 
 
-def _with_later_columns(row: dict[Any, Any]) -> dict[str, Any]:
-    """Tables of version 0.1 lack these."""
+def gain_of(row: dict[Any, Any]) -> Gain:
+    """From a row of any table of verdicts. Those of release 0.1 lack some columns."""
     untested = row["verdict"] == "no evidence" and pd.isna(row["p"])
-    caveat = Caveat.FEW_SEEDS if untested else Caveat.NONE
-    later = {"planned": 0, "searches": 0, "search_variance": nan, "caveat": caveat}
-    return row | {key: default for key, default in later.items() if pd.isna(row.get(key))}
+    later = {
+        "planned": 0,
+        "searches": 0,
+        "search_variance": nan,
+        "caveat": Caveat.FEW_SEEDS if untested else Caveat.NONE,
+        "holm_low": row.get("diff_low", row.get("low")),
+        "holm_high": row.get("diff_high", row.get("high")),
+    }
+    row = row | {key: default for key, default in later.items() if pd.isna(row.get(key))}
+    return Gain(**{key: nan if value is None else value for key, value in row.items()})
 
 
 class View:
@@ -57,6 +65,11 @@ class View:
         self.groups = unique(group for manifest in self.manifests for group in manifest.groups)
         self.variants = unique(name for manifest in self.manifests for name in manifest.variants)
         self.overrides = {k: v for manifest in self.manifests[::-1] for k, v in manifest.variants.items()}
+        self.descriptions = {k: v for m in self.manifests[::-1] for k, v in m.descriptions.items()}
+        self.group_descriptions = {
+            k: v for m in self.manifests[::-1] for k, v in m.group_descriptions.items()
+        }
+        self.notes = unique(note for manifest in self.manifests for note in manifest.notes)
         self.searches = list({(s.group, s.variant): s for m in self.manifests for s in m.searches}.values())
         self.paper = {
             label: scores for manifest in self.manifests for label, scores in manifest.paper.items()
@@ -67,8 +80,7 @@ class View:
         )
         self.done = self.runs[self.runs["status"] == "done"]
         self.gains = self._merged("gains", "group variant metric")
-        rows = [_with_later_columns(row) for row in self.gains.to_dict("records")]
-        gains = [Gain(**{key: nan if value is None else value for key, value in row.items()}) for row in rows]
+        gains = list(map(gain_of, self.gains.to_dict("records")))
         self._gains = {(gain.group, gain.variant, gain.metric): gain for gain in gains}
         self.references = unique(gain.variant for gain in gains if gain.variant not in self.overrides)
         self.metrics: dict[str, MetricStyle] = {}
@@ -109,14 +121,17 @@ class View:
         return self._merged("cases", "group variant")
 
     @cached_property
+    def setting_names(self) -> list[str]:
+        fixed, scores = [*COLUMNS["runs"].split(), "fold"], ("dev_", "test_", "info_")
+        return [key for key in self.runs if key not in fixed and not key.startswith(scores)]
+
+    @cached_property
     def settings(self) -> dict[tuple[str, str], dict[str, Any]]:
         """The resolved settings that have an effect, by group and variant."""
-        fixed = [*COLUMNS["runs"].split(), "fold"]
-        keys = [
-            key for key in self.runs if key not in fixed and not key.startswith(("dev_", "test_", "info_"))
-        ]
         return {
-            (row["group"], row["variant"]): {key: row[key] for key in keys if pd.notna(row[key])}
+            (row["group"], row["variant"]): {
+                key: row[key] for key in self.setting_names if pd.notna(row[key])
+            }
             for row in self.runs.drop_duplicates(["group", "variant"]).to_dict("records")
         }
 
@@ -190,8 +205,20 @@ class View:
     def label(self, groups: Iterable[str]) -> str:
         return wording.listing(unique(self.metric[group].label for group in groups))
 
+    def trials_of(self, search: SearchSummary) -> pd.DataFrame:
+        trials = self.trials
+        return trials[(trials["group"] == search.group) & (trials["variant"] == search.variant)]
+
     def name_cell(self, variant: str) -> Cell:
-        return Cell(variant, look=self.looks.get(variant))
+        return Cell(variant, look=self.looks.get(variant), about=self.descriptions.get(variant, ""))
+
+    def called(self, variant: str) -> str:
+        """In a sentence."""
+        description = self.descriptions.get(variant)
+        return f"{wording.quoted(variant)} ({description})" if description else wording.quoted(variant)
+
+    def group_title(self, group: str) -> str:
+        return f"{group} ({text})" if (text := self.group_descriptions.get(group)) else group
 
     def legend(self, variants: Iterable[str]) -> list[tuple[str, Look]]:
         return [(variant, self.looks[variant]) for variant in variants]
@@ -228,4 +255,4 @@ class View:
             lines.append(
                 "These are dev scores. The epoch was picked on the same data, so they are optimistic."
             )
-        return lines + unique(note for manifest in self.manifests for note in manifest.notes)
+        return lines

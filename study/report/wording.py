@@ -47,11 +47,6 @@ def percent(value: float, decimals: int = 2) -> str:
     return Scale(decimals if abs(value) < 1000 else 0)(value, "+")
 
 
-def interval(low: float, high: float) -> str:
-    decimals = 1 if max(abs(low), abs(high)) >= 1 else 2
-    return f"[{percent(low, decimals)}, {percent(high, decimals)}]" if isfinite(low) else MISSING
-
-
 def p_value(p: float) -> str:
     if not isfinite(p):
         return MISSING
@@ -103,3 +98,7 @@ def listing(items: Sequence[str], most: int = 5) -> str:
 def one_line(text: str) -> str:
     """Without line breaks and control characters, which XML, TeX and terminals would act on."""
     return re.sub(r"[\s\x00-\x1f\x7f-\x9f\ufffe\uffff]+", " ", text)
+
+
+def titled(subject: str, group: str) -> str:
+    return f"{subject} · {group}" if group else subject

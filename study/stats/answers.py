@@ -152,6 +152,17 @@ def _note_departures(
 
 
 def _as_effect(row: Row) -> Row:
-    kept = ("p", "p_holm", "verdict", "caveat", "pairs", "detectable", "p_groups_differ", "departing")
+    kept = (
+        "holm_low",
+        "holm_high",
+        "p",
+        "p_holm",
+        "verdict",
+        "caveat",
+        "pairs",
+        "detectable",
+        "p_groups_differ",
+        "departing",
+    )
     sizes = {"effect": row["diff"], "low": row["diff_low"], "high": row["diff_high"]}
     return sizes | {name: row[name] for name in kept if name in row}

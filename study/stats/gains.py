@@ -24,7 +24,7 @@ from study.stats.inference import ALPHA, holm
 from study.stats.sequential import Looks
 
 COMPARED = (
-    "diff delta delta_low delta_high p p_holm diff_low diff_high "
+    "diff delta delta_low delta_high p p_holm diff_low diff_high holm_low holm_high "
     "search_variance seed_variance example_variance detectable detectable_floor"
 )
 ONE_LOOK = Looks((1,))
@@ -110,7 +110,20 @@ def pair_tests(
             test.row.update(
                 detectable=found.detectable(alpha), detectable_floor=found.detectable_floor(alpha)
             )
+    _add_holm_intervals(family, looks)
     return tests
+
+
+def _add_holm_intervals(family: Sequence[Test], looks: Looks) -> None:
+    """At the level where Holm's method stopped, so that one leaves out zero exactly if its test rejects.
+
+    Equivalence rests on the plain interval, which such a verdict therefore keeps.
+    """
+    standing = max(sum(test.row["p_holm"] >= ALPHA for test in family), 1)
+    for test in family:
+        if found := test.comparison.estimate:
+            alpha = ALPHA if test.row["verdict"] == "equivalent" else ALPHA / standing
+            test.row["holm_low"], test.row["holm_high"] = found.interval(looks.level(test.seeds, alpha))
 
 
 def _summary(variant: VariantScores, searches: Searches | None) -> dict[str, Any]:

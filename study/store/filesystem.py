@@ -43,16 +43,18 @@ class Folder:
         self.remove([probe])
         self._patience = 0 if self.is_local else OUTAGE_SECONDS
 
-    def read(self, name: str) -> bytes | None:
+    def read(self, name: str, last_bytes: int | None = None) -> bytes | None:
         def attempt() -> bytes | None:
             with suppress(FileNotFoundError, NotADirectoryError):
-                return self.filesystem.cat_file(f"{self.root}/{name}")
+                return self.filesystem.cat_file(
+                    f"{self.root}/{name}", start=-last_bytes if last_bytes else None
+                )
             return None
 
         return self._patiently(attempt)
 
-    def read_all(self, names: Sequence[str]) -> list[bytes | None]:
-        return self._map(self.read, names)
+    def read_all(self, names: Sequence[str], last_bytes: int | None = None) -> list[bytes | None]:
+        return self._map(lambda name: self.read(name, last_bytes), names)
 
     def write_all(self, contents: Mapping[str, bytes]) -> None:
         self._map(lambda name: self.write(name, contents[name]), list(contents))

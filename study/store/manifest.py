@@ -37,6 +37,8 @@ class SearchSummary(BaseModel):
     space: dict[str, Dimension]  # a range that depends on another setting is the one that held for the winner
     importance: dict[str, float]
     repeats: list[RepeatSummary] = []
+    start: int | None = None  # the trial nearest to the spec's own settings
+    start_is_own: bool = False  # whether it has exactly those
 
 
 class Asked(BaseModel):

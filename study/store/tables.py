@@ -29,7 +29,7 @@ COLUMNS = {
     # + AT_BASELINE before some of these, with `search.at_baseline`
     "gains": "group variant metric mean sd seeds diff delta delta_low delta_high p p_holm verdict "
     "diff_low diff_high pairs failed diverged seed_variance example_variance detectable detectable_floor "
-    "planned searches search_variance caveat",
+    "planned searches search_variance caveat holm_low holm_high",
     # the pairs under `compare`; + the other columns of gains
     "comparisons": "group variant baseline metric diff diff_low diff_high p p_holm verdict caveat",
     # the pairs of gains and comparisons, over all groups; `departing` is a JSON list of groups
@@ -61,6 +61,7 @@ class Tables:
     comparisons: pd.DataFrame = field(default_factory=lambda: frame("comparisons", []))
     overall: pd.DataFrame = field(default_factory=lambda: frame("overall", []))
     effects: pd.DataFrame = field(default_factory=lambda: frame("effects", []))
+    folder: str = ""  # where they are stored, and their runs' logs with them
 
 
 def frame(table: str, rows: list[dict[str, Any]]) -> pd.DataFrame:
@@ -109,4 +110,4 @@ def load(study_dir: str | Path) -> Tables:
         return table.to_pandas()
 
     manifest = Manifest.model_validate_json(read("study")["manifest"][0])
-    return Tables(manifest, **{name: read(name) for name in COLUMNS})
+    return Tables(manifest, **{name: read(name) for name in COLUMNS}, folder=folder.url)

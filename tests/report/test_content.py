@@ -11,7 +11,7 @@ from rich.console import Console
 
 from study.report import curves, print_gains
 from study.report.findings import findings, headline, repeats_needed
-from study.report.gain_tables import gain_tables
+from study.report.gain_tables import gain_tables, main_tables
 from study.report.join import families
 from study.report.questions import case_blocks, question_blocks
 from study.report.run_details import failure_blocks
@@ -30,7 +30,7 @@ def small(effects, **more):
 
 
 def said(study):
-    return {line.detail: line.text for line in findings(View([study]))[0].lines}
+    return {line.detail: "\n".join([line.text, *line.items]) for line in findings(View([study]))[0].lines}
 
 
 def texts(table):
@@ -51,7 +51,7 @@ def drawn(chart):
 def test_findings_follow_the_metrics_direction(mode, helps, hurts):
     study = small({"base": 0, "up": 0.1, "down": -0.1, "flat": 0}, mode=mode)
     lines = said(study)
-    assert lines["Helps"].startswith(helps) and lines["Hurts"].startswith(hurts)
+    assert f"\n{helps}: " in lines["Helps"] and f"\n{hurts}: " in lines["Hurts"]
     assert f"{study.gains.set_index('variant').at['flat', 'detectable']:.3f}" in lines["Undecided"]
     assert headline(View([study])) == "MAP against base: 1 better, 1 worse, 1 undecided"
 
@@ -59,8 +59,8 @@ def test_findings_follow_the_metrics_direction(mode, helps, hurts):
 @pytest.mark.parametrize(
     ("diff", "floor", "advice"),
     [
-        (0.02, 0.005, "more seeds would settle flat"),
-        (0.004, 0.005, "Only more test questions"),
+        (0.02, 0.005, "more seeds would probably settle flat"),
+        (0.004, 0.005, "more test questions would help most"),
         (1e-5, 0, "over 100 seeds"),
     ],
 )
@@ -101,7 +101,8 @@ def test_the_gain_table_shows_the_stored_numbers_with_lost_seeds_beside_them():
     row = gains.bodies[0][1][1]
     assert row[1].text == f"{stored['mean']:.3f} ± {stored['sd']:.3f}"
     assert row[1].detail == "3 of 5 seeds, 1 failed, 1 diverged"
-    assert row[2].text == f"−{-stored['delta']:.2f}" and (row[5].text, row[6].text) == ("worse", "48.2k")
+    assert [row[2].text, row[3].text] == [f"−{-stored['diff']:.3f}", f"−{-stored['delta']:.2f}"]
+    assert (row[6].text, row[7].text) == ("worse", "48.2k")
     assert [row[0] for row in texts(gains)] == ["base", "down", "random order", "BM25"]
     assert texts(next(failure_blocks(View([study]))))[1][:3] == ["down", "3", "diverged"]
 
@@ -193,6 +194,10 @@ def test_the_case_study_ranks_candidates_after_each_hop():
         (8, "choice", [8, 16, 512], "lower"),
         (16, "choice", [8, 16, 512], ""),
         ("adam", "choice", ["adam", "sgd", "rmsprop"], ""),
+        (0.0, "float", [0, 0.6], ""),
+        (0, "choice", [0, 0.1, 0.3], ""),
+        (1, "int", [1, 5], ""),
+        (1.0, "float", [0.5, 1], ""),
         (None, "int", [1, 5], ""),
     ],
 )
@@ -241,7 +246,7 @@ def test_studies_that_share_a_baseline_are_joined_under_one_set_of_labels():
         ("first", ["x", "shared"]),
         ("second", ["x (second)"]),
     ]
-    assert [bodies[i][1][0][5].text for i in (1, 2)] == ["better", "worse"]
+    assert [bodies[i][1][0][6].text for i in (1, 2)] == ["better", "worse"]
     assert len(View(joined).runs) == 20
 
 
@@ -265,7 +270,7 @@ def test_the_terminal_table_fits_80_columns_and_keeps_names_as_text(encoding):
     print_gains(study, Console(file=pipe, width=80))
     text, row = pipe.buffer.getvalue().decode(encoding), study.gains.iloc[1]
     assert max(map(len, text.splitlines())) <= 80 and "\x1b" not in text
-    assert f"[{row['delta_low']:+.1f}, {row['delta_high']:+.1f}]" in text
+    assert f"[{row['holm_low']:+.3f}, {row['holm_high']:+.3f}]" in text
     assert all(
         words in text
         for words in ("[red]:smile:", "worse", "4 of 5 seeds, 1 failed", "optimistic", "[b]Synthetic[/b]")
@@ -282,12 +287,12 @@ def test_each_group_is_judged_by_its_own_metric():
     both = {"groups": ["wiki", "squad"], "modes": {"map": "max", "error": "min", "mrr": "max"}}
     view = View([Tables(ranking.manifest.model_copy(update=both), **tables)])
     assert [block.lines[1].detail for block in findings(view)] == ["Helps", "Hurts"]
-    assert [texts(table(view, "gains"))[1][column] for column in (5, 12)] == ["better", "worse"]
+    assert [texts(each)[1][6] for each in main_tables(view)] == ["better", "worse"]
     assert [(column.over, column.title) for column in table(view, "metrics").columns[1::2]] == [
         ("wiki", "MAP"),
         ("wiki", "MRR"),
         ("squad", "error"),
     ]
-    assert drawn(gain_charts(view).charts[2]).get_xlabel() == "δ error (%), left is better"
+    assert drawn(gain_charts(view).charts[2]).get_xlabel() == "difference in error, left is better"
     assert "Dev error · squad" in [chart.title for chart in next(curves.learning_curves(view)).charts]
     assert len(list(question_blocks(view))) == 2

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -70,7 +71,6 @@ def test_pages_open_offline_without_errors_or_sideways_scroll(browser, awkward, 
         assert [event for event in events if not str(event).startswith("data:")] == [path.as_uri()]
         assert page.evaluate("document.documentElement.scrollWidth") == 400
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        assert page.locator("script").count() == 0
 
         page.set_viewport_size({"width": 688, "height": 1000})  # A4 less its margins
         page.emulate_media(media="print")
@@ -91,19 +91,26 @@ def test_the_page_shows_markup_as_text_and_links_every_export(browser, awkward, 
         "Questions",
         "Case study",
         "Failed and diverged runs",
+        "Runs",
         "Reproduce",
     ]
-    assert page.locator("table").first.locator("td:first-child").all_inner_texts()[1:5] == NAMES
-    assert TEXT in page.locator("aside").inner_text()
+    assert page.locator(".gains td:first-child").all_inner_texts()[:4] == NAMES
+    assert TEXT in page.locator("dl.plain").inner_text()
     links = page.eval_on_selector_all(".links a", "links => links.map(link => link.getAttribute('href'))")
     assert sorted(awkward.parent / link for link in links) == sorted(awkward.parent.glob("*/*"))
 
 
+def measured(file):
+    return rf"\setbox0\hbox{{{file.read_text().rstrip()}}}\typeout{{{file.stem} is \the\wd0}}\noindent\box0"
+
+
 @needs("pdflatex")
 @needs("pdftotext")
-def test_latex_compiles_with_booktabs_alone(awkward, tmp_path):
-    tables = "\n\\newpage\n".join(path.read_text() for path in sorted(awkward.parent.glob("tables/*.tex")))
-    preamble = r"\documentclass{article}\usepackage{booktabs}\pdfpagewidth=60cm"
+def test_latex_compiles_with_booktabs_alone_and_fits_the_text(awkward, thirty, tmp_path):
+    tables = "\n\\newpage\n".join(
+        map(measured, [*awkward.parent.glob("tables/*.tex"), *thirty.parent.glob("tables/*.tex")])
+    )
+    preamble = r"\documentclass{article}\usepackage{booktabs}"
     (tmp_path / "paper.tex").write_text(f"{preamble}\\begin{{document}}\n{tables}\\end{{document}}")
     compiled = subprocess.run(
         ["pdflatex", "-halt-on-error", "-no-shell-escape", "paper.tex"],
@@ -113,6 +120,9 @@ def test_latex_compiles_with_booktabs_alone(awkward, tmp_path):
         input="",
     )
     assert compiled.returncode == 0, compiled.stdout[-1500:]
+    widths = re.findall(r"(\S+) is ([\d.]+)pt", compiled.stdout)
+    assert len(widths) > 12 and not [(name, width) for name, width in widths if float(width) > 345]
+    assert "Overfull \\hbox" not in compiled.stdout
     text = subprocess.check_output(["pdftotext", tmp_path / "paper.pdf", "-"], text=True)
     assert all(words in text for words in (NAMES[1], NAMES[2], "a&b", "100%", "U+4E2D"))
 
@@ -130,6 +140,7 @@ def test_csv_holds_unrounded_numbers_and_no_formula(awkward):
     gains = pd.read_csv(awkward.parent / "tables/gains.csv").set_index("variant")
     worse = gains.loc["'=1+1"]
     assert worse["delta"] < 0 and worse["delta"] != round(worse["delta"], 4) and worse["parameters"] == 48210
+    assert "p" not in gains and worse["p_holm"] >= worse["p_uncorrected"]
     for path in awkward.parent.glob("tables/*.csv"):
         with path.open(encoding="utf-8") as file:
             assert not [cell for row in csv.reader(file) for cell in row if cell.startswith(("=", "@"))]
@@ -141,6 +152,7 @@ def test_any_text_survives_markdown_and_csv(text):
     html = MarkdownIt().enable(["table", "strikethrough"]).render(files["md"].decode())
     cell = ElementTree.fromstring(html).find("tbody/tr/td")
     assert len(cell) == 0 and (cell.text or "") == one_line(text).strip()
+    assert files["md"].isascii()
     saved = list(csv.reader(io.StringIO(files["csv"].decode())))[1][0]
     assert saved in (text, f"'{text}")
     assert not saved.lstrip().startswith(("=", "@", "+", "-")) or saved[1:].isdigit()
