@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from math import isfinite
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
-from study.report import canvas
-from study.report.blocks import Cell, Chart, Column, Gallery, TableBlock, TextBlock
-from study.report.score_charts import draw_means
-from study.report.view import COLOURS, GREY, Gain, View, unique
+from study.report.blocks import Cell, Column, TableBlock, TextBlock
+from study.report.view import Gain, View, unique
 from study.report.wording import MISSING, Scale, listing, quoted, titled
 from study.stats.pareto import on_front
 
@@ -76,7 +73,7 @@ def cost_findings(view: View) -> Iterator[TextBlock]:
 def cost_tables(view: View) -> Iterator[TableBlock]:
     for group in view.groups if asked_costs(view) else []:
         found, metric = list(fronts(view, group)), view.metric[group]
-        data = [
+        data: list[dict[str, Any]] = [
             {"group": group, "variant": gain.variant, "metric": metric.name, "mean": gain.mean}
             | {"cost": front.cost, "value": value, "on_front": any(gain is best for _, best in front.best)}
             for front in found
@@ -99,15 +96,6 @@ def cost_tables(view: View) -> Iterator[TableBlock]:
             yield TableBlock(f"costs-{group}", title, columns, [("", rows)], BY_MEANS, pd.DataFrame(data))
 
 
-def cost_charts(view: View) -> Gallery:
-    charts = [_chart(view, front) for group in view.drawn_groups for front in fronts(view, group)]
-    note = (
-        "Mean cost of a run, and mean score ± standard deviation over seeds. The line is the Pareto front: the "
-        f"variants that no cheaper one beats. {BY_MEANS} Times depend on what else the machine was doing."
-    )
-    return Gallery("Score against cost", note, charts)
-
-
 def _column(view: View, cost: str) -> str:
     names = [
         f"info_{cost}",
@@ -116,27 +104,3 @@ def _column(view: View, cost: str) -> str:
         *(name for name in ALWAYS if name == cost),
     ]
     return next((name for name in names if name in view.done and view.done[name].notna().any()), "")
-
-
-def _chart(view: View, front: Front) -> Chart:
-    # With this many variants, a legend that names them all would outgrow the chart.
-    crowded = len(front.points) > 2 * len(COLOURS) + 1
-    named = {view.baseline, *(gain.variant for _, gain in (front.best[-8:] if crowded else front.points))}
-    return Chart(
-        f"cost-{front.group}" if front.cost == "seconds" else f"cost-{front.cost}-{front.group}",
-        titled(f"Score against {'time' if front.cost == 'seconds' else front.cost}", front.group),
-        partial(_draw, view, front),
-        legend=view.legend(name for name in view.variants if name in named),
-    )
-
-
-def _draw(view: View, front: Front, axes: Axes) -> None:
-    steps = [value for value, _ in front.best], [gain.mean for _, gain in front.best]
-    axes.step(*steps, where="post", color=GREY, lw=0.8)
-    draw_means(view, front.points, axes)
-    low, high = sorted([front.points[0][0], front.points[-1][0]])
-    if low > 0 and high > 20 * low:
-        canvas.logarithmic(axes, "x")
-    elif low >= 0 and high > 0:
-        axes.set_xlim(0, 1.06 * high)  # from zero, or timing noise would look like a difference
-    axes.set_xlabel(canvas.label(front.label + (", more is cheaper" if front.sign < 0 else ""), 44))

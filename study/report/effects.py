@@ -1,15 +1,12 @@
-"""What each component adds: findings, a table and a chart."""
+"""What each component adds: findings and a table."""
 
 import json
 from collections.abc import Iterator, Sequence
-from functools import partial
 from math import isfinite
 
-from matplotlib.axes import Axes
-
-from study.report import canvas, contrasts
-from study.report.blocks import Cell, Chart, Column, Gallery, TableBlock, TextBlock
-from study.report.view import COLOURS, DRAWN_GROUPS, INK, Gain, MetricStyle, View
+from study.report import contrasts
+from study.report.blocks import Cell, Column, TableBlock, TextBlock
+from study.report.view import Gain, View
 from study.report.wording import count, listing, quoted, titled
 from study.stats.blends import TIMES
 from study.store.manifest import Asked
@@ -43,7 +40,7 @@ class Effects:
     def table(self) -> TableBlock:
         def row(effect: Gain) -> list[Cell]:
             words = OF_A_PAIR if TIMES in effect.term else OF_A_COMPONENT
-            name = Cell(_name(effect), about=self.asked.components.get(effect.term, ""))
+            name = Cell(term_name(effect), about=self.asked.components.get(effect.term, ""))
             return [name, *contrasts.cells(self.metric, effect.effect, effect, words.get(effect.verdict, ""))]
 
         bodies = [("", list(map(row, self.main))), ("Interactions", list(map(row, self.interactions)))]
@@ -58,13 +55,6 @@ class Effects:
             " ".join(filter(None, [MEANING[self.asked.design], _aliasing(self.asked), contrasts.CORRECTED])),
             self.study.effects[self.study.effects["group"] == self.group],
         )
-
-    def charts(self) -> Iterator[Chart]:
-        decided = [row for row in self.interactions if row.verdict not in ("no evidence", "equivalent")]
-        if rows := [row for row in [*self.main, *decided] if isfinite(row.effect)]:
-            height = canvas.rows_height(list(map(_name, rows)))
-            title = titled("What each component adds", self.group)
-            yield Chart(f"effects-{self.group}", title, partial(_draw, rows, self.metric), height)
 
     def _lines(self) -> Iterator[Cell]:
         label = f"{self.view.split} {self.metric.label}{contrasts.direction(self.metric)}"
@@ -83,7 +73,7 @@ class Effects:
                 doubt = " This design cannot tell which of these pairs it is." if row.aliases else ""
                 size = self.metric.scale(row.effect, "+")
                 yield Cell(
-                    f"{_name(row)}: the two {more} together than their own effects add up to ({size}).{doubt}",
+                    f"{term_name(row)}: the two {more} together than their own effects add up to ({size}).{doubt}",
                     "Interaction",
                 )
         if found := [row for row in self.main if row.verdict == "equivalent"]:
@@ -137,12 +127,6 @@ def all_effects(view: View) -> list[Effects]:
     return [Effects(view, study, group) for study in asking for group in contrasts.groups_of(study)]
 
 
-def effect_charts(view: View) -> Gallery:
-    note = "Effects have Holm intervals; a hollow mark means no evidence either way."
-    charts = [chart for effects in all_effects(view)[:DRAWN_GROUPS] for chart in effects.charts()]
-    return Gallery("Components", note, charts)
-
-
 def _aliasing(asked: Asked) -> str:
     combinations = 2 ** len(asked.components)
     if asked.design != "factorial" or len(asked.cells) == combinations:
@@ -157,7 +141,7 @@ def _chain(row: Gain) -> list[str]:
     return [row.term, *(row.aliases.split(", ") if row.aliases else [])]
 
 
-def _name(row: Gain) -> str:
+def term_name(row: Gain) -> str:
     chain = _chain(row)
     shown = (
         chain
@@ -173,16 +157,3 @@ def _names(rows: Sequence[Gain]) -> str:
 
 def _largest_first(row: Gain) -> float:
     return -abs(row.effect) if isfinite(row.effect) else 0
-
-
-def _draw(rows: Sequence[Gain], metric: MetricStyle, axes: Axes) -> None:
-    axes.axvline(0, color=INK, lw=1)
-    for place, row in enumerate(rows):
-        fill = "white" if row.verdict == "no evidence" else COLOURS[0]
-        span = [row.holm_low, row.effect, row.holm_high]
-        axes.plot(
-            span, [place] * 3, color=COLOURS[0], lw=2, marker="o", markevery=[1], mfc=fill, mew=1.6, ms=6.5
-        )
-    canvas.name_rows(axes, list(map(_name, rows)))
-    side = f", {'right' if metric.sign > 0 else 'left'} is better" if metric.has_direction else ""
-    axes.set_xlabel(canvas.label(f"effect on {metric.label}{side}", 44))

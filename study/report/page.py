@@ -18,8 +18,8 @@ from study.report.assets import EXPORT, Assets, seal, sources
 from study.report.at_baseline import at_baseline_table
 from study.report.baselines import baseline_choice
 from study.report.blocks import Block, Cell, Gallery, PageSection, TextBlock
-from study.report.costs import cost_charts
-from study.report.effects import effect_charts
+from study.report.cost_charts import cost_charts
+from study.report.effect_charts import effect_charts
 from study.report.gain_tables import further_tables, main_tables
 from study.report.join import families
 from study.report.rendering import GENERATOR, render

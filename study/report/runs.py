@@ -9,7 +9,7 @@ import pandas as pd
 
 from study.report.blocks import Cell, Column, RunsBlock, TableBlock
 from study.report.view import View
-from study.report.wording import MISSING, count, duration, metric_name, setting
+from study.report.wording import count, duration, metric_name, setting
 from study.store.logs import read_logs
 from study.support.provenance import without_absolute_paths
 

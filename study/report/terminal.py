@@ -17,6 +17,7 @@ from study.report.view import Gain, View
 from study.report.wording import one_line
 from study.store.tables import Tables
 
+ROOMY = 100  # columns
 STYLES = {"better": "bold green", "worse": "bold red", "equivalent": "cyan", "quiet": "dim"}
 
 
@@ -46,7 +47,7 @@ def print_gains(tables: Tables, console: Console) -> None:
 
 
 def _print_table(view: View, heading: str, gains: Mapping[str, Gain | None], console: Console) -> None:
-    table = _table()
+    table = _table(console)
     table.add_column("variant", overflow="fold")
     counted = ["seeds"] if view.adds_seeds else []
     for title in (*counted, "mean ± sd", "diff", "δ %", "Holm interval", "Holm p", "verdict"):
@@ -70,7 +71,7 @@ def _print_table(view: View, heading: str, gains: Mapping[str, Gain | None], con
 
 
 def _print_block(block: TableBlock, console: Console) -> None:
-    table = _table()
+    table = _table(console)
     for column in block.columns:
         side: Literal["left", "right"] = "right" if column.kind == "number" else "left"
         table.add_column(_text(console, column.title), justify=side, no_wrap=side == "right", overflow="fold")
@@ -83,9 +84,11 @@ def _print_block(block: TableBlock, console: Console) -> None:
     console.print()
 
 
-def _table() -> Table:
+def _table(console: Console) -> Table:
+    """On a narrow terminal, the names get the room between the columns."""
+    gap = 1 if console.width >= ROOMY else 0
     return Table(
-        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0)
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, gap, 0, 0)
     )
 
 

@@ -98,8 +98,9 @@ def test_an_uncorrected_interval_of_release_0_1_says_so():
 def test_a_search_says_what_it_found_and_whether_that_beat_the_defaults(project, default, verdict):
     noisy = 'return {"dev": {"accuracy": 1 - abs(params["lr"] - 0.1) + random.Random(seed).random() / 100}}'
     write("job.py", f"import random\ndef fit(params, seed):\n    {noisy}")
-    search = "search={space: {params.lr: [0.1, 0.1001, 0.3]}}"
-    shown = View([inline("variants=null", "seeds=3", f"params.lr={default}", search).tables])
+    spec = f"trainable: job.py:fit\nparams: {{lr: {default}}}\nmetric: accuracy\n"
+    write("study.yaml", spec + "search: {space: {params.lr: [0.1, 0.1001, 0.3]}}")
+    shown = View([inline().tables])
     said = outcome(shown, shown.searches[0])
     assert said.startswith("The best of 3 trials has params.lr = 0.1.") and verdict in said
     assert said in told(shown)
