@@ -17,6 +17,7 @@ from study.report.view import Gain, View
 from study.report.wording import one_line
 from study.store.tables import Tables
 
+ROOMY = 100  # columns
 STYLES = {"better": "bold green", "worse": "bold red", "equivalent": "cyan", "quiet": "dim"}
 
 
@@ -41,22 +42,24 @@ def print_gains(tables: Tables, console: Console) -> None:
         console.print()
     for block in asked_tables(view):
         _print_block(block, console)
-    for warning in [*shared_remarks, *view.warnings()]:
+    for warning in [*shared_remarks, *view.warnings(), *view.notes]:
         console.print(_text(console, warning, "yellow"))
 
 
 def _print_table(view: View, heading: str, gains: Mapping[str, Gain | None], console: Console) -> None:
-    table = _table()
+    table = _table(console)
     table.add_column("variant", overflow="fold")
     counted = ["seeds"] if view.adds_seeds else []
-    for title in (*counted, "mean ± sd", "δ %", "95% interval", "Holm p", "verdict"):
+    for title in (*counted, "mean ± sd", "diff", "δ %", "Holm interval", "Holm p", "verdict"):
         table.add_column(
             _text(console, title), justify="left" if title == "verdict" else "right", no_wrap=True
         )
     remarks = []
     for name, gain in gains.items():
         cells = comparison(view, gain)
-        if shortfall := cells[0].detail:
+        if shortfall := "; ".join(
+            filter(None, [cells[0].detail, cells[3].detail and f"interval {cells[3].detail}"])
+        ):
             remarks.append(f"* {name}: {shortfall}")
         cells = [*(seeds_cell(gain) for _ in counted), *cells]
         styled = [_text(console, cell.text, STYLES.get(cell.tone.rpartition(" ")[2], "")) for cell in cells]
@@ -68,7 +71,7 @@ def _print_table(view: View, heading: str, gains: Mapping[str, Gain | None], con
 
 
 def _print_block(block: TableBlock, console: Console) -> None:
-    table = _table()
+    table = _table(console)
     for column in block.columns:
         side: Literal["left", "right"] = "right" if column.kind == "number" else "left"
         table.add_column(_text(console, column.title), justify=side, no_wrap=side == "right", overflow="fold")
@@ -81,9 +84,11 @@ def _print_block(block: TableBlock, console: Console) -> None:
     console.print()
 
 
-def _table() -> Table:
+def _table(console: Console) -> Table:
+    """On a narrow terminal, the names get the room between the columns."""
+    gap = 1 if console.width >= ROOMY else 0
     return Table(
-        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0)
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, gap, 0, 0)
     )
 
 
