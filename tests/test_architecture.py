@@ -22,8 +22,9 @@ PARTS = {
     "qa": ([*BASE, "spec.dotted", "trainables.loading", "trainables.sources", "zoo"], ["ray", "optuna"]),
     "zoo": ([], ["ray", "optuna", "study"]),
     "session": ([*BASE, "spec", "store", "trainables", "planner", "engine", "analysis", "report"], HEAVY),
+    "live": ([*BASE, "store", "analysis", "report"], HEAVY),
     "cli": (
-        [*BASE, "spec", "store", "analysis", "report", "session", "qa", "zoo", "load", "artifacts"],
+        [*BASE, "spec", "store", "analysis", "report", "live", "session", "qa", "zoo", "load", "artifacts"],
         HEAVY,
     ),
     "__init__": ([*BASE, "store", "trainables", "analysis", "session", "cli"], HEAVY),

@@ -14,6 +14,7 @@ class Accesses:
 
     read: set[str] = field(default_factory=set)  # files, and folders whose files cannot be told apart
     listed: set[str] = field(default_factory=set)
+    globbed: set[str] = field(default_factory=set)  # patterns
     written: set[str] = field(default_factory=set)
     libraries: dict[str, tuple[str, str]] = field(default_factory=dict)  # name: version, folder if not ours
 
@@ -29,6 +30,12 @@ class Outcome:
     seconds: float = 0
     device: str = ""
     workers: int = 1
+
+
+@dataclass(frozen=True)
+class Started:
+    run: str
+    nodes: list[str]  # their host names
 
 
 @dataclass(frozen=True)
@@ -68,5 +75,5 @@ class Died:
     lacked_memory: bool = False
 
 
-Event = Scored | Printed | Checkpointed | Finished | Died
+Event = Started | Scored | Printed | Checkpointed | Finished | Died
 Emit = Callable[[Event], None]

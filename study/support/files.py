@@ -18,6 +18,7 @@ from platformdirs import user_cache_path
 from study.errors import StudyError
 
 REMEMBERED_BYTES = 64 << 20  # the digest of anything larger is kept on disk
+READABLE_BYTES = 2 << 30
 OPENING_BYTES = 16 << 10  # opening a file takes as long as reading this much
 
 Place = TypeVar("Place", str, Path)
@@ -88,9 +89,19 @@ def content_digest(path: Path) -> str:
     return _content_digest(path, digest(versions), sum(size + OPENING_BYTES for size, *_ in versions))
 
 
+def rough_digest(path: Path) -> str:
+    """As `content_digest`, but a folder too large to read goes by its files' names, sizes and times."""
+    stats = {os.path.relpath(entry, path): entry.stat() for entry in _entries(path)}
+    if not path.is_dir() or sum(stat.st_size + OPENING_BYTES for stat in stats.values()) < READABLE_BYTES:
+        return content_digest(path)
+    return digest({name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()})
+
+
 @cache
 def _content_digest(path: Path, version: str, cost: int) -> str:
     def read(file: Path) -> str:
+        if file != path and not (file.is_file() and os.access(file, os.R_OK)):
+            return "unreadable"  # a socket, or a colleague's file: no run can have read it either
         with file.open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()[:20]
 

@@ -16,8 +16,8 @@ _ORDINARY = re.compile(
     r"|output|target|feature|metric|monitor|column|data|split|obs|state|index|cache)_(token|key)$"
 )
 _SHORTEST_SECRET = 8  # of a value whose name alone does not settle it
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/]+@")
-_ASSIGNMENT = re.compile(r"""(?<![\w.-])(--[\w.-]+ +(?!-)|[\w.-]+=)(["']?)([^\s"'&,)]+)""")
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:|://(?=[\w-]{16,}@))[^\s/]+@")  # or a token as the user's name
+_ASSIGNMENT = re.compile(r"""(?<![\w.-])(--[\w.-]+ +(?!-)|[\w.-]+=|[\w.-]+["']: )(["']?)([^\s"'&,)}]+)""")
 
 
 def is_secret(name: str, value: Any) -> bool:
@@ -25,6 +25,8 @@ def is_secret(name: str, value: Any) -> bool:
     if _ALWAYS_SECRET.search(words):
         return (isinstance(value, str) and bool(value)) or (type(value) is int and value > 999)
     is_long_text = isinstance(value, str) and len(value) >= _SHORTEST_SECRET
+    if words.endswith("_key") and re.fullmatch(r"[a-z_.]{,24}", str(value)):
+        return False  # such a value names a column or an entry
     return is_long_text and bool(_OFTEN_SECRET.search(words)) and not _ORDINARY.search(words)
 
 
@@ -43,7 +45,7 @@ def masked_text(text: str) -> str:
     """Without the passwords in its URLs, and the values of `--api-key x` and `token=x`."""
 
     def assignment(match: re.Match[str]) -> str:
-        return match[1] + match[2] + HIDDEN if is_secret(match[1].strip("-= "), match[3]) else match[0]
+        return match[1] + match[2] + HIDDEN if is_secret(match[1].strip("-=:'\" "), match[3]) else match[0]
 
     if "://" in text:
         text = _URL_PASSWORD.sub(rf"\1{HIDDEN}@", text)

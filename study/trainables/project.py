@@ -1,20 +1,23 @@
 """The user's files as one study sees them: as they were when it began."""
 
+import glob
 import os
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from study.errors import StudyError
 from study.store.events import Accesses
-from study.support.files import content_digest, digest, last_change
+from study.support.files import digest, last_change, rough_digest
 from study.trainables.snapshot import Snapshot, below, is_of_a_tool, take_snapshot
 from study.trainables.sources import meaning
 
 MISSING = ""
 CHANGED = "changed while it was in use"  # stands for a digest, and equals none
+PATTERN = "the list of files like "
+MOST_FILES = 200  # that a record names one by one, where a folder can stand for them
 LOOKS_APART = 20  # times what the last look took: a folder may hold a million files
 
 
@@ -30,6 +33,7 @@ class Project:
         self._digests: dict[str, str] = {}
         self._next_look: dict[str, float] = {}
         self._last_changes: dict[Path, float] = {}
+        self._written: set[str] = set()  # by any run so far, with the folders above
         self._changed: set[str] = set()
 
     def name_of(self, path: Path | str) -> str:
@@ -75,20 +79,49 @@ class Project:
         )
 
     def dependencies(self, accesses: Accesses, named: Collection[Path]) -> dict[str, str]:
-        """A folder that the run wrote to is its output, though single files that it read there still count."""
-        outputs = {str(place) for path in map(Path, accesses.written) for place in [path, *path.parents]}
+        """A folder that runs write to is their output, though single files that they read there still count."""
+        self._written.update(
+            str(place) for path in map(Path, accesses.written) for place in [path, *path.parents]
+        )
         touched = {path for path in accesses.read if self._counts(Path(path))}
         folders = {path for path in touched if Path(path).is_dir()}
-        wholes = {
-            path for path in [*map(str, named), *filter(self._is_inside, folders)] if path not in outputs
-        }
-        files = {path for path in touched - folders if wholes.isdisjoint(map(str, Path(path).parents))}
-        listed = {path for path in accesses.listed - outputs - wholes if self._counts(Path(path, "any"))}
+        wholes = set(map(str, named)) - self._written
+        for link in filter(self._is_inside, folders):
+            wholes.update(self._read_through(link, touched - folders))
+        files = {path for path in touched - folders if not _lies_in(path, wholes)}
+        if len(files) > MOST_FILES:
+            files = set(map(self._outermost_unwritten_folder, files))
+        listed = [
+            path for path in accesses.listed if self._counts(Path(path, "any")) and not _lies_in(path, wholes)
+        ]
         names = [
             *map(self.name_of, wholes | files),
-            *(f"{self.name_of(path)}/" for path in filter(self._is_inside, listed)),
+            *(f"{self.name_of(path)}/" for path in listed if self._is_inside(path)),
+            *(
+                PATTERN + self.name_of(pattern)
+                for pattern in accesses.globbed
+                if not _lies_in(pattern, wholes)
+            ),
         ]
         return {name: CHANGED if self.has_changed(name) else self.digest(name) for name in sorted(names)}
+
+    def _read_through(self, link: str, files: Collection[str]) -> set[str]:
+        """The folders that stand for what was read behind a link. Native code may have read any file there.
+
+        A link of the user's own often leads to all of a lab's data, so there it is the folders that Python read in.
+        """
+        seen = {str(Path(file).parent) for file in files if _lies_in(file, {link})}
+        return seen if seen and Path(link).is_symlink() else {link}
+
+    def _outermost_unwritten_folder(self, file: str) -> str:
+        """Behind a link; a copied file stands for itself."""
+        assert self.snapshot
+        behind = (
+            place for place in map(str, reversed(Path(file).parents)) if not self._is_frozen(Path(place))
+        )
+        return next(
+            (place for place in behind if self._is_inside(place) and place not in self._written), file
+        )
 
     def note_state(self, path: Path) -> None:
         """For a file that may be younger than the study, as a download is."""
@@ -97,7 +130,7 @@ class Project:
     def has_changed(self, name: str) -> bool:
         """Whether runs may have read something other than what the digest stands for."""
         started = time.monotonic()
-        if name not in self._changed and started >= self._next_look.get(name, 0) and not name.endswith("/"):
+        if name not in self._changed and started >= self._next_look.get(name, 0) and not _is_list(name):
             for path in self.linked(self.path_of(name)):
                 with suppress(OSError):
                     if last_change(path) > self._last_changes.get(self.path_of(name), self._began):
@@ -129,11 +162,19 @@ class Project:
 
     def _counts(self, path: Path) -> bool:
         assert self.snapshot
+        for output in filter(path.is_relative_to, self._outputs):
+            entry = output.joinpath(*path.relative_to(output).parts[:1])
+            if entry.name == "index.html" or any(
+                (entry / mark).exists() for mark in ("spec.yaml", "report.json")
+            ):
+                return False  # a study's own folder or report
         links = (place for place in [path, *path.parents] if str(place) in self.snapshot.links)
         return not any(link.is_dir() and is_of_a_tool(link) for link in links)
 
     def _compute(self, name: str) -> str:
         path = self.path_of(name)
+        if name.startswith(PATTERN):
+            return digest(self._matches(name.removeprefix(PATTERN)))
         if name.endswith("/"):
             return digest(
                 sorted(each for each in self._names_in(path) if not each.startswith((".", "__pycache__")))
@@ -142,12 +183,25 @@ class Project:
             path = below(self.snapshot.store, path)
         try:
             return (
-                meaning(path.read_bytes())
-                if path.suffix == ".py" and path.is_file()
-                else content_digest(path)
+                meaning(path.read_bytes()) if path.suffix == ".py" and path.is_file() else rough_digest(path)
             )
         except OSError:
             return MISSING
+
+    def _matches(self, pattern: str) -> list[str]:
+        found = map(self.path_of, glob.iglob(pattern, root_dir=self.folder, recursive=True))  # noqa: PTH207
+        ours = set(map(str, self._outputs))
+        return sorted(
+            self.name_of(path) for path in found if not _lies_in(str(path), ours) and not self._is_new(path)
+        )
+
+    def _is_new(self, path: Path) -> bool:
+        """Whether it has appeared since the snapshot was taken."""
+        return (
+            bool(self.snapshot)
+            and self._is_frozen(path)
+            and path.name not in self._children.get(path.parent, ())
+        )
 
     def _names_in(self, folder: Path) -> list[str]:
         if self.snapshot and self._is_frozen(folder):
@@ -163,3 +217,11 @@ class Project:
         for path in map(Path, [*self.snapshot.folders, *self.snapshot.files, *self.snapshot.links]):
             children.setdefault(path.parent, []).append(path.name)
         return children
+
+
+def _lies_in(path: str, folders: Set[str]) -> bool:
+    return path in folders or not folders.isdisjoint(map(str, Path(path).parents))
+
+
+def _is_list(name: str) -> bool:
+    return name.endswith("/") or name.startswith(PATTERN)

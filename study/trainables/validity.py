@@ -20,6 +20,8 @@ class Change(NamedTuple):
     now: str
 
     def __str__(self) -> str:
+        if self == FORCED:
+            return self.what
         if self.what.startswith(LIBRARY):
             return f"{self.what.removeprefix(LIBRARY)} {self.then} → {self.now}"
         return f"{self.what} {CHANGED}" if self.then == CHANGED else f"{self.what} changed"

@@ -107,6 +107,13 @@ def test_preloaded_data_is_read_once_and_each_run_has_its_own_copy(preload):
     assert scores(job, f"preload={preload}") == [4, 4, 4, 4]
 
 
+def test_each_run_has_its_own_position_in_a_file_that_a_preloaded_module_keeps_open():
+    write("rows.txt", "123")
+    write("data.py", "FILE = open('rows.txt')")
+    job = "import data\ndef fit(params, seed):\n    return {'dev': {'accuracy': len(data.FILE.read())}}"
+    assert scores(job, "preload=data") == [3, 3, 3, 3]
+
+
 def test_an_error_in_a_preloaded_module_is_each_run_s_error():
     write("data.py", "raise KeyError('no rows')")
     assert "KeyError: 'no rows'" in inline("preload=data.py").tables.runs["error"][0]

@@ -1,6 +1,7 @@
 """The cache knows what a run used, and `--keep-cached` carries runs over a change that leaves results alone."""
 
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -28,16 +29,28 @@ def job_that(statement):
         ("open(os.path.dirname(__file__) + '/conf/a.json').read()", "conf/a.json", "conf/a.json changed"),
         ("os.system('cat conf/a.json')", "conf/a.json", "conf/a.json changed"),
         ("open('../shelf/b.txt').read()", "../shelf/b.txt", "../shelf/b.txt changed"),
-        ("glob.glob('conf/*.json')", "conf/new.json", "the list of files in conf/ changed"),
+        ("os.listdir('conf')", "conf/new.json", "the list of files in conf/ changed"),
+        ("glob.glob('*.csv'), open('out', 'w')", "new.csv", "the list of files like *.csv changed"),
+        ("open('conf/a.json'), open('conf/report.json', 'w')", "conf/a.json", "conf/a.json changed"),
+        ("__import__('sqlite3').connect('disk/c.db')", "../shelf/c.db", "disk/c.db changed"),
         ("with contextlib.suppress(OSError): open('local.ini')", "local.ini", "local.ini changed"),
     ],
 )
 def test_a_file_that_a_run_read_retrains_it_and_no_other_does(statement, file, named):
-    for name in ("conf/a.json", "../shelf/b.txt", "notes.txt"):
+    for name in (
+        "conf/a.json",
+        "conf/report.json",
+        "../shelf/b.txt",
+        "../shelf/c.db",
+        "../shelf/mine/d",
+        "notes.txt",
+    ):
         write(name, "1")
+    Path("disk").symlink_to("../shelf")
     job_that(statement)
     assert trained("seeds=1") == 2
     write("notes.txt", "2")
+    write("more-notes.txt", "2")
     write("../shelf/other.txt", "2")
     assert trained("seeds=1") == 0
     write(file, "2")
@@ -49,10 +62,28 @@ def test_a_crowded_folder_that_another_program_read_counts_as_a_whole(monkeypatc
     monkeypatch.setattr("study.trainables.snapshot.COPIED_ENTRIES", 12)
     for number in range(20):
         write(f"images/{number}", "1")
-    job_that("os.system('cat images/3')")
+    job_that("os.system('cat images/3'), time.sleep(0.1), open('images/cache', 'w')")
     assert [trained(), trained()] == [4, 0]
     write("images/3", "2")
     assert trained() == 4
+
+
+def test_behind_a_link_to_much_data_only_the_folders_that_a_run_read_in_count(monkeypatch):
+    monkeypatch.setattr("study.trainables.snapshot.COPIED_ENTRIES", 4)
+    for name in ("mine/a", "theirs/b", "theirs/c"):
+        write(f"../lab/{name}", "1")
+    Path("data").symlink_to("../lab")
+    job_that("open('data/mine/a')")
+    assert [write(f"../lab/{name}", "2") and trained() for name in ("mine/a", "theirs/b", "mine/new")] == [
+        4,
+        0,
+        4,
+    ]
+
+
+def test_walking_the_whole_project_does_not_make_a_study_depend_on_its_own_output():
+    job_that("[open(f'{folder}/{name}', 'rb').read() for folder, _, names in os.walk('.') for name in names]")
+    assert [trained(), trained()] == [4, 0]
 
 
 def test_a_file_or_folder_named_in_the_parameters_counts_unless_the_run_writes_there(tmp_path):
@@ -67,6 +98,36 @@ def test_a_file_or_folder_named_in_the_parameters_counts_unless_the_run_writes_t
     for name in ("data/b.txt", tmp_path / "far/away.txt"):
         write(name, "2")
         assert trained(*words) == 4
+
+
+def test_what_a_run_reads_in_a_named_folder_counts_though_it_writes_there(tmp_path):
+    write(tmp_path / "far/rows.txt", "1")
+    job_that("open(params['data'] + '/rows.txt'), open(params['data'] + '/log.txt', 'a')")
+    assert [trained(f"params.data={tmp_path}/far") for _ in range(2)] == [4, 0]
+    write(tmp_path / "far/rows.txt", "2")
+    assert trained(f"params.data={tmp_path}/far") == 4
+
+
+def test_what_a_preloaded_module_reads_outside_python_counts():
+    write("data.py", "import os\nos.system('cat rows.txt')")
+    assert [write("rows.txt", text) and trained("preload=data.py") for text in "112"] == [4, 0, 4]
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_a_run_that_asks_git_depends_on_no_file_for_that():
+    write("notes.txt", "1")
+    job_that(
+        "assert not subprocess.check_output(['git', 'status', '--porcelain', '-uno', 'job.py']); os.system('git diff')"
+    )
+    for words in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=a", "-c", "user.email=a@b", "commit", "-m", "first"],
+    ):
+        subprocess.run(["git", *words], check=True, capture_output=True)
+    assert trained() == 4
+    write("notes.txt", "2")
+    assert trained() == 0
 
 
 def test_going_back_to_an_earlier_file_costs_nothing():
@@ -155,7 +216,7 @@ def test_keep_cached_keeps_runs_through_a_print_lasts_and_is_stated():
     job_that("print('hello')")
     session = inline(SEARCH, keep_cached=True)
     assert (session.progress.done, len(trace())) == (0, 9)
-    again = inline(SEARCH, "seeds=3")
+    again = inline(SEARCH, "seeds=[0, 5]")
     assert again.progress.done == 2
     assert "kept with --keep-cached: the code of job.py changed" in again.tables.manifest.notes[0]
     job_that("print('goodbye')")
@@ -227,3 +288,14 @@ def test_a_notebook_s_function_is_cached_by_what_it_means():
     assert first.tables.runs["dev_accuracy"].tolist() == [73, 17]
     assert trained("seeds=1", function=from_a_cell(2, comment="new")) == 0
     assert len({capture(from_a_cell(1, **change)).digest for change in ({}, {"size": 4}, {"factor": 3})}) == 3
+
+
+def test_a_setting_that_a_notebook_changes_in_its_own_module_reaches_the_runs(project, monkeypatch):
+    write("config.py", "RATE = 1")
+    monkeypatch.syspath_prepend(project)
+    cell = {"__name__": "__main__"}
+    exec("import config\ndef fit(params, seed):\n    return {'dev': {'accuracy': config.RATE}}", cell)
+    for rate in (9, 3):
+        monkeypatch.setitem(sys.modules, "config", cell["config"])
+        cell["config"].RATE = rate
+        assert set(inline("seeds=1", function=cell["fit"]).tables.runs["dev_accuracy"]) == {rate}

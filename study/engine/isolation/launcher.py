@@ -16,7 +16,7 @@ from study.engine.isolation.fork_server import SETUP, Setup
 from study.engine.isolation.request import ACCESSES, OUTPUT, Surroundings
 from study.engine.isolation.working_copy import WorkingCopy
 from study.engine.workspace import Workspace
-from study.support.files import digest
+from study.support.files import cache_folder, digest
 from study.trainables.sources import PACKAGE
 
 START = (
@@ -32,7 +32,7 @@ class Launcher:
         project = str(workspace.snapshot.store) if workspace.preload and workspace.snapshot else ""
         key = digest([workspace.libraries, workspace.threads, workspace.preload, project])[:8]
         self._place = workspace.scratch / key
-        (workspace.scratch / "owners").mkdir(mode=0o700, parents=True, exist_ok=True)
+        workspace.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(f"{self._place}.lock"):
             try:
                 self.connection = self._connect()
@@ -132,10 +132,12 @@ def surroundings(
     watch = {
         "root": root,
         "other_roots": list(other_roots),
-        "trees": list(map(str, workspace.trees)),
-        "named": [str(path) for path in (*named, *workspace.inputs.values())],
+        "places": {**{str(tree): str(tree) for tree in workspace.trees}, **workspace.snapshot.aliases},
+        "named": list(map(str, named)),
+        "starting_points": [str(path) for path in (*filter(Path.is_file, named), *workspace.inputs.values())],
         "log": str(attempt / ACCESSES),
-        "owners": str(workspace.scratch / "owners"),
+        "scratch": str(workspace.scratch),
+        "owners": [str(workspace.scratch / "owners"), str(cache_folder() / "owners")],
     }
     return Surroundings(
         Path(environment["PWD"]), list(map(in_copy, workspace.import_path)), environment, watch

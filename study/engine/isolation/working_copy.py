@@ -3,6 +3,7 @@
 Every file and link starts with an access time of zero, so a later one shows that it was read, by whatever program.
 """
 
+import json
 import os
 import shutil
 import stat
@@ -10,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from study.engine.isolation.watcher.sitecustomize import link
+from study.engine.isolation.watcher.study_links import link
 from study.engine.workspace import Workspace
 from study.support.files import digest
 
@@ -40,6 +41,10 @@ class WorkingCopy:
             for name, target in self._links.items()
             if any(map(Path(name).is_relative_to, workspace.trees)) and target.is_file()
         }
+        for name in [
+            name for name in self._links if name.endswith("/.git") and os.path.isfile(f"{name}/config")
+        ]:
+            self._links[name] = _git_folder_for(Path(name), Path(f"{root}-git", digest(name)))
         self._store = workspace.here(self.snapshot.store)
         self._overwritten = workspace.scratch / "overwritten"  # folders that runs on this node write to
         self._copied_folders: set[str] = set()
@@ -94,6 +99,8 @@ class WorkingCopy:
     def restore(self, traces: Traces) -> None:
         for name in sorted(traces.added | traces.written, reverse=True):
             path = self.root + name
+            if name.endswith(".py"):  # its compiled form could pass for that of the next run's file
+                shutil.rmtree(f"{os.path.dirname(path)}/__pycache__", ignore_errors=True)
             if os.path.isdir(path) and not os.path.islink(path):
                 shutil.rmtree(path)
             elif os.path.lexists(path):
@@ -109,16 +116,18 @@ class WorkingCopy:
             traces.read.add(name)
         if is_intact:
             traces.intact.add(name)
+        elif stat.S_ISREG(found.st_mode) and not _equals_original(name, found):
+            traces.written.add(name)
         else:
-            (traces.written if stat.S_ISREG(found.st_mode) else traces.added).add(name)
+            traces.added.add(name)
 
     def _complete(self, present: set[str]) -> None:
         for name in self.snapshot.folders:
             if name not in present:
                 os.makedirs(self.root + name, exist_ok=True)
-        for name in self.snapshot.files.keys() - present:
+        for name in sorted(self.snapshot.files.keys() - present):  # some file systems list in this order
             self._copy(f"{self._store}{name}", name)
-        for name in self._links.keys() - present:
+        for name in sorted(self._links.keys() - present):
             if os.path.exists(self._links[name]):
                 link(str(self._links[name]), self.root + name)
                 self._made[name] = _signature(os.lstat(self.root + name))
@@ -127,6 +136,27 @@ class WorkingCopy:
         copy = shutil.copy2(source, self.root + name)
         os.utime(copy, ns=(0, os.stat(copy).st_mtime_ns))
         self._made[name] = _signature(os.stat(copy))
+
+
+def _equals_original(name: str, found: os.stat_result) -> bool:
+    """As where the watcher has copied a linked file, and the run has not changed it after all."""
+    with suppress(OSError):
+        return (os.stat(name).st_size, os.stat(name).st_mtime_ns) == (found.st_size, found.st_mtime_ns)
+    return False
+
+
+def _git_folder_for(real: Path, folder: Path) -> Path:
+    """Makes git look at the real project. In the copy it would read every file, and take each link for a change."""
+    folder.mkdir(parents=True)
+    for entry in real.iterdir():
+        if entry.name not in ("HEAD", "config"):
+            (folder / entry.name).symlink_to(entry)
+    shutil.copyfile(real / "HEAD", folder / "HEAD")
+    worktree = json.dumps(str(real.parent), ensure_ascii=False)  # git's quoting is JSON's
+    (folder / "config").write_bytes(
+        (real / "config").read_bytes() + os.fsencode(f"\n[core]\nworktree = {worktree}\n")
+    )
+    return folder
 
 
 def _signature(found: os.stat_result) -> Signature:
