@@ -8,6 +8,7 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # runs must cope with __pycache__, as they do for users
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 DATA = os.environ.get("STUDY_DATA")
 DATA = Path(DATA).resolve() if DATA else None

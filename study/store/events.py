@@ -14,6 +14,7 @@ class Accesses:
 
     read: set[str] = field(default_factory=set)  # files, and folders whose files cannot be told apart
     listed: set[str] = field(default_factory=set)
+    globbed: set[str] = field(default_factory=set)  # patterns
     written: set[str] = field(default_factory=set)
     libraries: dict[str, tuple[str, str]] = field(default_factory=dict)  # name: version, folder if not ours
 

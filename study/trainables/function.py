@@ -4,7 +4,7 @@ import copy
 import inspect
 import pickle
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any, cast
 
@@ -19,6 +19,9 @@ class Function(Trainable):
 
     entry: str
     pickled: bytes = b""
+    constants: Mapping[str, bytes] = field(
+        default_factory=dict
+    )  # by module: those that a notebook has set anew
 
     def resolve(self, layers: Sequence[Layer]) -> Settings:
         return reduce(override, (layer.values for layer in layers), {})
@@ -37,7 +40,11 @@ class Function(Trainable):
 
     @cached_property
     def _function(self) -> Callable[..., Any]:
-        return pickle.loads(self.pickled) if self.pickled else loading.load(self.entry)
+        if not self.pickled:
+            return loading.load(self.entry)
+        for module, values in self.constants.items():
+            vars(loading.load_module(module)).update(pickle.loads(values))
+        return pickle.loads(self.pickled)
 
 
 def _call(function: Callable[..., Any], params: dict[str, Any], seed: int, context: Context) -> Any:

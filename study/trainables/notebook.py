@@ -1,11 +1,13 @@
 """A function with no file to import it from, as in a notebook or `__main__`. It travels as a pickle."""
 
+import ast
 import dis
 import hashlib
 import io
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -57,6 +59,29 @@ def capture(function: Callable[..., Any]) -> Captured:
         ) from None
     digest = hashlib.sha256(stream.getbuffer()).hexdigest()[:20]
     return Captured(pickled, digest, frozenset(describer.imports), frozenset(describer.words))
+
+
+def changed_constants(sources: Mapping[str, bytes]) -> dict[str, bytes]:
+    """By loaded module, a pickle of the names whose value is no longer the literal that its file assigns."""
+    changed = {}
+    for name, module in list(sys.modules.items()):
+        if type(module) is ModuleType and (source := sources.get(vars(module).get("__file__") or "")):
+            now, literals = vars(module), dict(_literals(ast.parse(source)))
+            if values := {
+                key: now[key] for key in literals if key in now and repr(now[key]) != repr(literals[key])
+            }:
+                changed[name] = cloudpickle.dumps(values)
+    return changed
+
+
+def _literals(tree: ast.Module) -> Iterator[tuple[str, Any]]:
+    """Not None or an empty container, which a module fills for itself."""
+    for node in tree.body:
+        match node:
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+                with suppress(ValueError, TypeError):
+                    if (literal := ast.literal_eval(value)) not in (None, [], {}):
+                        yield name, literal
 
 
 class _Describer(cloudpickle.Pickler):

@@ -221,15 +221,15 @@ class Program:
         return command
 
     def _captured(self, function: Callable[..., Any]) -> Trainable:
-        from study.trainables.notebook import capture
+        from study.trainables.notebook import capture, changed_constants
 
         captured = capture(function)
         self._words, self._imports = captured.words, captured.imports
         code = sources.imported_code(sorted(captured.imports), self.project.folder)
-        self.code["the function"] = Code(
-            code.sources, code.roots, {"the function": captured.digest, **code.digests}
-        )
-        return Function("", captured.pickled)
+        constants = changed_constants(code.sources)
+        meaning = digest([captured.digest, {name: values.hex() for name, values in constants.items()}])
+        self.code["the function"] = Code(code.sources, code.roots, {"the function": meaning, **code.digests})
+        return Function("", captured.pickled, constants)
 
     def _possible_paths(self, settings: Settings) -> Iterator[str]:
         if isinstance(self.trainable, Command):

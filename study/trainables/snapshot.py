@@ -5,8 +5,7 @@ Small files are copied. Large files, crowded folders and the project's neighbour
 
 import os
 import shutil
-from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +15,8 @@ from study.trainables.sources import PACKAGE
 COPIED_BYTES = 100 << 20  # in all, the smallest files first
 COPIED_ENTRIES = 2000  # a folder that would go past this is linked as a whole
 NEIGHBOUR_LEVELS = 3  # how many `..` a relative path may start with
-MARKS_OF_TOOLS = ("pyvenv.cfg", "conda-meta", "outline.json", "study.parquet", "report.json")
+FOLDERS_OF_TOOLS = ("node_modules", "__pycache__", "wandb", "mlruns")
+MARKS_OF_TOOLS = ("pyvenv.cfg", "conda-meta", "study.parquet", ".spec.json")
 
 
 @dataclass
@@ -27,6 +27,7 @@ class Snapshot:
     folders: dict[str, None] = field(default_factory=dict)
     files: dict[str, None] = field(default_factory=dict)
     links: dict[str, None] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)  # the user's own links, by their real path
 
 
 def take_snapshot(
@@ -41,24 +42,16 @@ def take_snapshot(
     snapshot.folders = dict.fromkeys(map(str, sorted(required)))
     sizes: dict[str, int] = {}
     inside = [folder for folder in sorted(required) if any(map(folder.is_relative_to, trees))]
-    pending = deque(map(str, inside))
-    while pending:
-        folder = pending.popleft()
-        entries = _entries(folder)
-        if folder not in snapshot.folders:
-            if len(snapshot.folders) + len(sizes) + len(pending) + len(entries) > COPIED_ENTRIES:
-                snapshot.links[folder] = None
-                continue
-            snapshot.folders[folder] = None
-        for entry in entries:
-            if entry.path in snapshot.folders or entry.path in sources or _is_ours(entry):
-                continue
-            if entry.is_file() and len(sizes) < COPIED_ENTRIES:
-                sizes[entry.path] = entry.stat().st_size
-            elif entry.is_dir(follow_symlinks=False) and not is_of_a_tool(Path(entry.path)):
-                pending.append(entry.path)
-            else:
-                snapshot.links[entry.path] = None
+    subfolders = [each for folder in inside for each in _add_entries(snapshot, str(folder), sizes, sources)]
+    # Whole or not at all: a program that enters no links would find only a part of a half-linked folder.
+    for count, folder in sorted((_count_entries(folder, COPIED_ENTRIES), folder) for folder in subfolders):
+        if len(snapshot.folders) + len(sizes) + count > COPIED_ENTRIES:
+            snapshot.links[folder] = None
+            continue
+        pending = [folder]
+        while pending:
+            snapshot.folders[pending[-1]] = None
+            pending += _add_entries(snapshot, pending.pop(), sizes, sources)
     _copy_smallest(snapshot, sizes)
     for name, source in sources.items():
         _place(snapshot, name).write_bytes(source)
@@ -77,13 +70,46 @@ def is_of_a_tool(folder: Path) -> bool:
     """Such as .git, an environment or a study's own results: a run may look there, but depends on none of it."""
     return (
         folder.name.startswith(".")
-        or folder.name in ("node_modules", "__pycache__")
+        or folder.name in FOLDERS_OF_TOOLS
         or any((folder / mark).exists() for mark in MARKS_OF_TOOLS)
     )
 
 
 def below(root: Path, path: Path | str) -> Path:
     return Path(f"{root}{path}")
+
+
+def _add_entries(
+    snapshot: Snapshot, folder: str, sizes: dict[str, int], sources: Container[str]
+) -> list[str]:
+    """Returns the subfolders that are left to decide on."""
+    subfolders = []
+    for entry in _entries(folder):
+        if entry.path in snapshot.folders or entry.path in sources or _is_ours(entry):
+            continue
+        if entry.is_symlink() and not entry.name.startswith("."):
+            snapshot.aliases[os.path.realpath(entry)] = entry.path
+        if entry.is_file() and len(sizes) < COPIED_ENTRIES:
+            sizes[entry.path] = entry.stat().st_size
+        elif _is_plain_folder(entry):
+            subfolders.append(entry.path)
+        else:
+            snapshot.links[entry.path] = None
+    return subfolders
+
+
+def _count_entries(folder: str, most: int) -> int:
+    """It stops counting once it is past `most`."""
+    count, pending = 0, [folder]
+    while pending and count <= most:
+        entries = _entries(pending.pop())
+        count += len(entries)
+        pending += (entry.path for entry in entries[:most] if _is_plain_folder(entry))
+    return count
+
+
+def _is_plain_folder(entry: os.DirEntry[str]) -> bool:
+    return entry.is_dir() and not is_of_a_tool(Path(entry.path))
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:

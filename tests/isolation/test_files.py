@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import study
+from study.engine.isolation.watcher.study_sharing import Sharing, UnsafeAccess
 from study.support.files import content_digest
 from tests.support import inline, stored, write
 
@@ -94,37 +95,102 @@ def test_libraries_that_write_outside_python_spare_a_large_file(monkeypatch):
     assert [Path("out", name).read_text() for name in "abc"] == ["mine"] * 3
 
 
-def test_an_absolute_path_cannot_replace_a_user_s_file(project):
-    write("best.txt", "mine")
-    runs = run(f"open({str(project / 'best.txt')!r}, 'w')").tables.runs
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "open(PROJECT / 'out/best.txt', 'w')",
+        "shutil.rmtree(PROJECT / 'out')",
+        "os.rename(PROJECT / 'out', PROJECT / 'old')",
+        "shutil.rmtree(Path('scratch').resolve())",
+        "(Path('scratch').resolve() / 'best.txt').write_text('x')",
+    ],
+)
+def test_an_absolute_path_cannot_replace_a_user_s_file(project, statement, monkeypatch):
+    files = [write(f"{folder}/best.txt", "mine") for folder in ("out", "../disk")]
+    Path("scratch").symlink_to("../disk")
+    monkeypatch.setattr("study.trainables.snapshot.COPIED_ENTRIES", 3)
+    runs = run(f"PROJECT = Path({str(project)!r}); {statement}", "seeds=1").tables.runs
     assert "would replace or remove your file" in runs["error"][0]
-    assert Path("best.txt").read_text() == "mine"
+    assert [file.read_text() for file in files] == ["mine", "mine"]
+
+
+def test_a_file_that_runs_made_by_its_absolute_path_may_be_replaced_by_later_ones(project):
+    write("lib/helper.py", "")
+    body = f"sys.path.insert(0, {str(project / 'lib')!r}); __import__('helper'); "
+    body += f"Path({str(project / 'train.log')!r}).write_text('x'); return {{'dev': {{'accuracy': 1}}}}"
+    assert [run(body, f"seeds={seeds}").progress.done for seeds in (1, 2)] == [2, 2]
+
+
+def test_a_module_that_a_run_generates_is_its_own():
+    body = "Path('made.py').write_text(f'N = {seed}'); return {'dev': {'accuracy': __import__('made').N}}"
+    assert run(body).tables.runs["dev_accuracy"].tolist() == [0, 1, 0, 1]
+
+
+def test_a_resumed_run_finds_the_files_that_it_had_written():
+    write("best.txt", "9")
+    write(
+        "job.py",
+        """
+        import os, time
+        def fit(params, seed, context):
+            if not context.resume:
+                open("best.txt", "w").write("0.5")
+                (context.checkpoint / "epoch").write_text("1")
+                yield {"dev": {"accuracy": 1}}
+                time.sleep(0.2), os._exit(1)
+            yield {"test": {"accuracy": float(open("best.txt").read())}}
+        """,
+    )
+    assert inline("seeds=1", "resources.checkpoint_seconds=0").tables.runs["test_accuracy"].tolist() == [
+        0.5,
+        0.5,
+    ]
 
 
 def test_a_run_that_would_read_back_another_s_file_fails(tmp_path):
-    from study.engine.isolation.watcher.sitecustomize import UnsafeAccess, Watcher
-
-    (tmp_path / "scratch/owners").mkdir(parents=True)
-    settings = {
-        "root": "/copy",
-        "other_roots": [],
-        "trees": [],
-        "named": [],
-        "owners": str(tmp_path / "scratch/owners"),
-    }
-    one, two = (Watcher(settings | {"log": str(tmp_path / name)}) for name in "ab")
-    one.on_write("/scratch/best.pt")
-    one.on_read("/scratch/best.pt")
-    two.on_write("/scratch/best.pt")
+    one, two = (Sharing([str(tmp_path)], name, []) for name in "ab")
+    one.take("/scratch/best.pt")
+    one.check_still_ours("/scratch/best.pt")
+    two.take("/scratch/best.pt")
     with pytest.raises(UnsafeAccess, match="another run has replaced /scratch/best"):
-        one.on_read("/scratch/best.pt")
+        one.check_still_ours("/scratch/best.pt")
 
 
-def test_the_checkpoint_of_an_earlier_training_is_refused_unless_it_is_an_input():
-    write("out/last.pt", "3")
-    body = "n = open('out/last.pt').read(); open('out/last.pt', 'w'); return {'dev': {'accuracy': int(n)}}"
-    assert "checkpoint of an earlier training" in run(body).tables.runs["error"][0]
-    assert set(run(body, "inputs=[out/last.pt]").tables.runs["dev_accuracy"]) == {3}
+RESUMING = (
+    "p = Path(params['out'], NAME); n = int(p.read_text()) if p.exists() else 0; p.write_text('9'); "
+    "return {'dev': {'accuracy': n}}"
+)
+
+
+@pytest.mark.parametrize("name", ["last.pt", "checkpoint.pth.tar", "state.pkl", "checkpoint.json"])
+def test_the_checkpoint_of_an_earlier_training_is_refused_unless_it_is_an_input(name):
+    write(f"out/{name}", "3")
+    body, words = RESUMING.replace("NAME", repr(name)), ["params.out=out", "seeds=1"]
+    assert "checkpoint of an earlier training" in run(body, *words).tables.runs["error"][0]
+    assert set(run(body, *words, f"inputs=[out/{name}]").tables.runs["dev_accuracy"]) == {3}
+
+
+def test_no_run_resumes_from_another_s_checkpoint_at_an_absolute_path(tmp_path):
+    (tmp_path / "shared").mkdir()
+    runs = run(RESUMING.replace("NAME", "'last.pt'"), f"params.out={tmp_path}/shared").tables.runs
+    assert runs["dev_accuracy"].dropna().tolist() == [0]
+
+
+@pytest.mark.parametrize("first", ["pass", "Path('data/cache').touch()"])
+def test_a_crowded_folder_walks_as_it_does_in_the_project(monkeypatch, first):
+    monkeypatch.setattr("study.trainables.snapshot.COPIED_ENTRIES", 30)
+    for number in range(40):
+        write(f"data/{'cat' if number % 2 else 'dog'}/{number}.jpg", "")
+    counts = [
+        "len([*Path('data').rglob('*.jpg')])",
+        "len([*Path().glob('**/*.jpg')])",
+        "sum(name.endswith('.jpg') for _, _, names in os.walk('.') for name in names)",
+    ]
+    body = f"{first}; return {{'dev': {{'accuracy': eval({counts}[params['width']])}}}}"
+    words = ["variants=null", "seeds=1", "sweep={params.width: [0, 1, 2]}"]
+    assert run(body, *words).tables.runs["dev_accuracy"].tolist() == [40] * 3
+    write("data/cat/new.jpg", "")
+    assert run(body, *words).tables.runs["dev_accuracy"].tolist() == [41] * 3
 
 
 def editing(project, name):

@@ -222,9 +222,15 @@ def test_a_secret_is_masked_by_its_name_in_settings_and_in_text(name, value):
     for text in (
         f"python t.py --{name} {value} --lr 1",
         f"--{name}={value}",
+        str({name: value}),
         f"https://host/x?{name}={value}&a=1",
     ):
         assert masked_text(text) == text.replace(value, HIDDEN)
+
+
+def test_a_token_in_place_of_a_url_s_user_is_masked_and_a_user_s_name_is_not():
+    assert masked_text("https://ghp_0123456789abcdef@host/x") == f"https://{HIDDEN}@host/x"
+    assert masked_text("ssh://git@host/x") == "ssh://git@host/x"
 
 
 def test_ordinary_settings_are_not_taken_for_secrets():

@@ -13,7 +13,7 @@ import shutil
 import signal
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -23,7 +23,7 @@ from study.engine.isolation import run_process
 from study.engine.isolation.processes import end_group
 from study.engine.isolation.request import ACCESSES, Surroundings
 from study.engine.isolation.seeding import seed_globals
-from study.engine.isolation.watcher.sitecustomize import LIBRARY, note
+from study.engine.isolation.watcher.study_watcher import LIBRARY, note
 
 SETUP = "setup.pickle"
 
@@ -93,15 +93,26 @@ def _import(name: str) -> None:
 def _preload(modules: Sequence[str], surroundings: Surroundings) -> None:
     from threadpoolctl import threadpool_limits
 
+    assert surroundings.watch
+    root = surroundings.watch["root"]
+    unread = list(_files_and_links(root))
     run_process.enter(surroundings)
     seed_globals(0)
     with threadpool_limits(1):  # a fork of a process whose thread pool has started would hang
         for module in modules:
             importlib.import_module(module)
+    read = [entry for entry in unread if os.path.lexists(entry) and os.lstat(entry).st_atime_ns]
+    note(surroundings.watch["log"], "read", read)  # by native code too
     if "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():
         raise RuntimeError(
             "a preloaded module has used the GPU, which no run could then do; keep its data on the CPU"
         )
+
+
+def _files_and_links(folder: str) -> Iterator[str]:
+    """No link is followed, as that would count as reading it."""
+    for entry in list(os.scandir(folder)):
+        yield from _files_and_links(entry.path) if entry.is_dir(follow_symlinks=False) else [entry.path]
 
 
 class _Server:

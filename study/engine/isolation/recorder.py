@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+import shutil
 import time
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -11,14 +12,16 @@ from typing import Any
 
 from study.engine.isolation.request import ARTIFACTS, CHECKPOINT, EPOCHS, EXAMPLES, OUTCOME, RESUME, Request
 from study.engine.isolation.scores import SHAPE, Arrays, Scores, arrays_of, info_of, mean_of, scores_of
+from study.engine.isolation.watcher.study_watcher import in_working_folder, written_files
 from study.errors import StudyError
 from study.protocol import Context, Result
 from study.store.archive import UNREADABLE, pack, pack_examples, unpack, unpack_examples
 from study.store.events import Epoch, Outcome
-from study.support.files import stamp
+from study.support.files import files_under, stamp
 from study.trainables.scoring import Scorer
 
 PARTS = {"train", "dev", "test", "info", "case", "epoch"}
+WRITTEN = "written"  # the part of a checkpoint that holds the files of the working folder
 
 
 class RunOver(BaseException):
@@ -32,8 +35,9 @@ class _Context(Context):
     """
 
     def __getattribute__(self, name: str) -> Any:
-        if name == "resume":
+        if name == "resume" and not vars(self).get("has_resumed"):
             vars(self)["has_resumed"] = True
+            _restore_written_files(vars(self)["checkpoint"].with_name(WRITTEN))
         elif name == "fold":
             vars(self)["knows_fold"] = True
         return super().__getattribute__(name)
@@ -220,6 +224,7 @@ class Recorder:
         state = {"outcome": asdict(self.outcome), "epochs": self.epochs, "gives_test": self._gives_test}
         (self.kept / "state.json").write_text(json.dumps(state))
         (self.kept / EXAMPLES).write_bytes(pack_examples(self._best_arrays()))
+        _keep_written_files(self.kept / WRITTEN)
         self._hand_over(CHECKPOINT, pack(self.kept))
         self._saved = time.monotonic()
 
@@ -264,3 +269,18 @@ def _detailed(splits: Mapping[str, Arrays]) -> dict[str, Arrays]:
     return {
         split: {name: each for name, each in found.items() if each.ndim} for split, found in splits.items()
     }
+
+
+def _keep_written_files(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    for name, file in written_files().items():
+        link = Path(f"{folder}{name}")
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(file)  # packing follows it
+
+
+def _restore_written_files(folder: Path) -> None:
+    for file in files_under(folder) if folder.exists() else []:
+        place = Path(in_working_folder(f"/{file.relative_to(folder)}"))
+        place.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, place)

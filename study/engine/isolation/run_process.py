@@ -2,6 +2,7 @@
 
 import atexit
 import faulthandler
+import fcntl
 import os
 import pdb
 import pickle
@@ -17,7 +18,8 @@ from typing import NoReturn
 from study.engine.isolation.recorder import Recorder, RunOver
 from study.engine.isolation.request import OUTPUT, REQUEST, STACK, STARTED, Request, Surroundings
 from study.engine.isolation.seeding import seed_globals
-from study.engine.isolation.watcher.sitecustomize import UnsafeAccess, watch
+from study.engine.isolation.watcher.study_sharing import UnsafeAccess
+from study.engine.isolation.watcher.study_watcher import watch
 from study.errors import StudyError
 from study.protocol import Result, Trainable
 from study.support.exiting import flush_open_files
@@ -37,6 +39,7 @@ def main(folder: Path, earlier_error: str) -> NoReturn:
         with (folder / OUTPUT).open("ab") as log:
             os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)
+    _reopen_inherited_files()
     faulthandler.enable()
     faulthandler.register(SHOW_STACK, os.open(folder / STACK, os.O_WRONLY | os.O_CREAT), all_threads=False)
     with suppress(OSError):  # where memory runs out, the kernel should pick a run, and not the driver
@@ -131,6 +134,17 @@ def _join_group(request: Request) -> str:
         backend = request.backend if device != "cpu" else "gloo"
         torch.distributed.init_process_group(backend, rank=request.rank, world_size=request.world_size)
     return device
+
+
+def _reopen_inherited_files() -> None:
+    """Forks share the position in a file that a preloaded module keeps open."""
+    for link in list(Path("/proc/self/fd").iterdir()):
+        if int(link.name) > 2 and link.is_file():
+            inherited = int(link.name)
+            own = os.open(link, fcntl.fcntl(inherited, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND))
+            os.lseek(own, os.lseek(inherited, 0, os.SEEK_CUR), os.SEEK_SET)
+            os.dup2(own, inherited, inheritable=False)
+            os.close(own)
 
 
 def _exit_at_once() -> None:
