@@ -37,8 +37,8 @@ def _print_status(status: "Status", console: "Console") -> None:
     from study.live import wording
 
     console.print(f"{status.name}: {wording.headline(status)}", style="bold")
-    if status.summary:
-        console.print(f"Runs: {status.summary}")
+    if status.counts:
+        console.print(f"Runs: {wording.progress(status)}")
     if rows := [wording.training_row(status, run) for run in status.training]:
         table = Table(box=None, pad_edge=False)
         for title in rows[0]:

@@ -24,6 +24,10 @@ def headline(status: Status) -> str:
     }[status.state]
 
 
+def progress(status: Status) -> str:
+    return status.summary if status.state == "training" else status.counts
+
+
 def training_title(status: Status) -> str:
     return "Training" if status.state in ALIVE else "Were training"
 

@@ -1,6 +1,6 @@
 """The answer in a few plain sentences, for the top of the page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import isfinite
 
 from study.report import contrasts
@@ -9,7 +9,8 @@ from study.report.effects import Effects, all_effects
 from study.report.findings import UNSTABLE, by_size
 from study.report.search_findings import outcome
 from study.report.view import Gain, MetricStyle, View
-from study.report.wording import count, listing, quoted
+from study.report.wording import count, described, listing, quoted
+from study.stats.inference import ALPHA
 from study.store.manifest import OVERALL
 
 MOST_NAMED = 3  # variants or components in one sentence
@@ -31,8 +32,8 @@ def answer(view: View) -> list[Cell]:
         return [Cell(" ".join(_overall(view)), _title(view, OVERALL))]
     if len(view.groups) > MOST_GROUPS and len(view.variants) > 1:
         return [Cell(" ".join(_across(view)))]
-    groups = view.groups[: MOST_GROUPS + 1]
-    return [Cell(" ".join(_of_group(view, group)), _title(view, group)) for group in groups]
+    groups, untold = view.groups[: MOST_GROUPS + 1], dict(view.descriptions)
+    return [Cell(" ".join(_of_group(view, group, untold)), _title(view, group)) for group in groups]
 
 
 def _title(view: View, group: str) -> str:
@@ -41,19 +42,28 @@ def _title(view: View, group: str) -> str:
     return view.group_title(group)
 
 
-def _of_group(view: View, group: str) -> Iterator[str]:
-    metric, name = view.metric[group], view.called(view.baseline)
-    for baseline in view.scored(group, [view.baseline]):
-        subject = f"The baseline, {name}," if len(view.variants) > 1 else name
-        score = f"{metric.scale(baseline.mean)}{contrasts.direction(metric)}"
-        yield f"{subject} has a {view.split} {metric.label} of {score}."
-        yield from _verdicts(view, view.compared(group), metric)
-        if unscored := len(view.variants) - 1 - len(view.compared(group)):
-            yield f"{count(unscored, 'variant')} {'has' if unscored == 1 else 'have'} no score."
-        if len(view.variants) == 1:
-            yield from (outcome(view, search) for search in view.searches if search.group == group)
+def _of_group(view: View, group: str, untold: dict[str, str]) -> Iterator[str]:
+    """A description is taken out of `untold` as it is used, so that a second group's paragraph is short."""
+    metric, name, gains = view.metric[group], _introduced(view.baseline, untold), view.compared(group)
+    baseline = next(iter(view.scored(group, [view.baseline])), None)
+    if baseline is None:
+        yield f"The baseline, {name}, has no finished run, so nothing can be compared with it."
         return
-    yield f"The baseline, {name}, has no finished run, so nothing can be compared with it."
+    subject = f"The baseline, {name}," if len(view.variants) > 1 else name
+    score = f"{metric.scale(baseline.mean)}{contrasts.direction(metric)}"
+    references = view.scored(group, view.references) if metric.has_direction else []
+    if ahead := by_size(each for each in references if metric.sign * each.diff > 0 and each.p < ALPHA):
+        score += f", worse than {ahead[0].variant} with no training ({metric.scale(ahead[0].mean)})"
+    yield f"{subject} has a {view.split} {metric.label} of {score}."
+    yield from _verdicts(gains, metric, untold)
+    if unscored := len(view.variants) - 1 - len(gains):
+        yield f"{count(unscored, 'variant')} {'has' if unscored == 1 else 'have'} no score."
+    if len(view.variants) == 1:
+        yield from (outcome(view, search) for search in view.searches if search.group == group)
+
+
+def _introduced(variant: str, untold: dict[str, str]) -> str:
+    return described(variant, untold.pop(variant, ""))
 
 
 def _overall(view: View) -> Iterator[str]:
@@ -62,32 +72,30 @@ def _overall(view: View) -> Iterator[str]:
     rows = contrasts.rows_of(study.overall, metric=metric.name, baseline=view.baseline)
     measure = f"{view.split} {metric.label}{contrasts.direction(metric)}"
     yield f"The baseline, {view.called(view.baseline)}, is compared on {measure}."
-    yield from _verdicts(view, rows, metric)
+    yield from _verdicts(rows, metric, dict(view.descriptions))
     if departing := [quoted(row.variant) for row in rows if row.departing != "[]"]:
         yield f"The groups disagree on {listing(departing, MOST_NAMED + 1)}."
 
 
-def _verdicts(view: View, gains: Sequence[Gain], metric: MetricStyle) -> Iterator[str]:
+def _verdicts(gains: Sequence[Gain], metric: MetricStyle, untold: dict[str, str]) -> Iterator[str]:
     def sized(gain: Gain) -> str:
-        size = "by divergences" if gain.caveat in UNSTABLE else metric.scale(gain.diff, "+")
-        if description := view.descriptions.get(gain.variant):
+        size = "by how often runs diverged" if gain.caveat in UNSTABLE else metric.scale(gain.diff, "+")
+        if description := untold.pop(gain.variant, ""):
             return f"“{description}” ({gain.variant}, {size})"
         return f"{quoted(gain.variant)} ({size})"
 
-    for verdict in DIRECTED:
+    for verdict in (*DIRECTED, "equivalent"):
         if found := by_size(gain for gain in gains if gain.verdict == verdict):
-            yield f"It scores {verdict} with {listing(list(map(sized, found)), MOST_NAMED + 1)}."
-    if found := [gain for gain in gains if gain.verdict == "equivalent"]:
-        yield f"It scores the same, within the margin, with {listing(list(map(sized, found)), MOST_NAMED + 1)}."
-    yield from _unsettled(gains, [view.called(gain.variant) for gain in gains], "variant")
+            named = [sized(gain) for gain in found[:MOST_NAMED]]
+            named += [f"{len(found) - MOST_NAMED:,} more"] if len(found) > MOST_NAMED else []
+            how = "the same, within the margin," if verdict == "equivalent" else verdict
+            yield f"It scores {how} with {listing(named)}."
+    yield from _unsettled(gains, lambda gain: _introduced(gain.variant, untold), "variant")
 
 
 def _of_components(effects: Effects) -> Iterator[str]:
-    metric, described = effects.metric, effects.asked.components
-    names = {
-        row.term: f"{quoted(row.term)} ({described[row.term]})" if described[row.term] else quoted(row.term)
-        for row in effects.main
-    }
+    metric = effects.metric
+    names = {row.term: described(row.term, effects.asked.components[row.term]) for row in effects.main}
     measure = f"{effects.view.split} {metric.label}{contrasts.direction(metric)}"
     for verdict, verb in zip(DIRECTED, ("improves", "worsens", "raises", "lowers"), strict=True):
         if found := [row for row in effects.main if row.verdict == verdict]:
@@ -97,24 +105,20 @@ def _of_components(effects: Effects) -> Iterator[str]:
         yield f"What makes no difference beyond the margin: {listing(negligible, MOST_NAMED + 1)}."
     if pairs := [row for row in effects.interactions if row.verdict in DIRECTED]:
         yield f"Some depend on each other: the findings have {count(len(pairs), 'interaction')}."
-    yield from _unsettled(effects.main, list(names.values()), "component")
+    yield from _unsettled(effects.main, lambda row: names[row.term], "component")
 
 
-def _unsettled(rows: Sequence[Gain], names: Sequence[str], noun: str) -> Iterator[str]:
+def _unsettled(rows: Sequence[Gain], name: Callable[[Gain], str], noun: str) -> Iterator[str]:
     for is_tested, sentence in [
         (True, "There is no evidence either way for {}."),
         (False, "No test was possible for {}; the findings say why."),
     ]:
-        found = [
-            name
-            for row, name in zip(rows, names, strict=True)
-            if row.verdict == "no evidence" and isfinite(row.p) == is_tested
-        ]
-        if len(found) > MOST_NAMED - 1:
+        found = [row for row in rows if row.verdict == "no evidence" and isfinite(row.p) == is_tested]
+        if len(found) >= MOST_NAMED:
             share = "any of the" if len(found) == len(rows) else f"{len(found):,} of the"
             yield sentence.format(f"{share} {count(len(rows), noun)}")
         elif found:
-            yield sentence.format(listing(found))
+            yield sentence.format(listing(list(map(name, found))))
 
 
 def _across(view: View) -> Iterator[str]:

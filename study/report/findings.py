@@ -107,7 +107,8 @@ def _effects(view: View, gains: Sequence[Gain]) -> tuple[str, ...]:
     def size(gain: Gain) -> str:
         if gain.caveat in UNSTABLE:  # its mean may point the other way
             return f"{'it' if gain.caveat == Caveat.DIVERGED else 'the baseline'} diverged more often"
-        relative = f", δ {percent(gain.delta, 1)}%" if isfinite(gain.delta) else ""
+        # Beyond 100%, δ needs the explanation that it has under the table.
+        relative = f", δ {percent(gain.delta, 1)}%" if abs(gain.delta) < 100 else ""
         return view.metric[gain.group].scale(gain.diff, "+") + relative
 
     return tuple(f"{view.called(gain.variant)}: {size(gain)}" for gain in gains)
@@ -134,7 +135,7 @@ def _remedies(view: View, gains: Sequence[Gain]) -> Iterator[str]:
     if limited := [gain for gain, _ in needs if abs(gain.diff) <= gain.detectable_floor > 0]:
         # The floor is a matter of power, and both sides of it are estimates: more seeds may still give a verdict.
         yield (
-            f"For {names(limited)}, more {examples} would help most: the difference seen is below the "
+            f"More {examples} would help most with {names(limited)}: the difference seen is below the "
             f"{_span(view, limited, 'detectable_floor')} that endless {repeats} would reliably detect. "
             f"More {repeats} may still give a verdict."
         )

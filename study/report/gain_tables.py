@@ -17,6 +17,7 @@ from study.stats import delta
 SCORES_ACROSS = 8  # what fits a page's width
 COMPARED = ["Difference", "δ %", "Holm interval", "Holm p", "Verdict"]
 AS_ON_THE_PAGE = "group variant description metric mean sd diff delta holm_low holm_high p_holm verdict"
+DELTA = "δ is the difference in percent of the variant's score, so a fall to less than half is beyond −100%."
 EMPTY = Cell(MISSING, tone="quiet")
 MARKS = {"better": "*", "worse": "*", "higher": "*", "lower": "*", "equivalent": "≈"}
 
@@ -99,7 +100,7 @@ def _main_table(view: View, groups: Sequence[str]) -> TableBlock:
         else f"Mean ± standard deviation over seeds, on {view.split} at the best dev epoch.",
         f"A seed's score is its mean over {view.folds} folds." if view.folds > 1 else "",
         _direction(view.metric[group] for group in groups),
-        "δ is the difference in percent of the variant's score, so a fall to less than half is beyond −100%.",
+        DELTA,
         contrasts.CORRECTED if len(view.variants) > 1 else "",
         "Time is per run." if "seconds" in costs else "",
     ]
@@ -117,7 +118,7 @@ def _main_table(view: View, groups: Sequence[str]) -> TableBlock:
         title,
         [Column("Variant", "name"), *columns],
         [
-            (" · ".join(filter(None, [view.group_title(group), heading])), rows)
+            (wording.titled(heading, group) if heading else view.group_title(group), rows)
             for group in groups
             for heading, rows in _bodies(view, partial(cells, group))
         ],
@@ -141,7 +142,7 @@ def _overview(view: View, pairs: Sequence[tuple[str, str]]) -> TableBlock:
     columns = [Column(title, over=group) for group, metric in pairs for title in _pair(metric)]
     columns.insert(0, Column("Variant", "name"))
     note = (
-        "Means over seeds, and δ in percent. * marks a difference from the baseline (Holm p < 0.05 in that "
+        f"Means over seeds. {DELTA} * marks a difference from the baseline (Holm p < 0.05 in that "
         "column) and ≈ an equivalent score. Looking across many metrics raises the odds of a chance mark. "
     ) + _direction(view.metrics[metric] for _, metric in pairs)
     return TableBlock(

@@ -115,6 +115,7 @@ def latex(table: TableBlock, warnings: Sequence[str]) -> str:
     lines += [rf"{{\footnotesize\setlength{{\tabcolsep}}{{{GAP / 2}pt}}%", r"\begin{tabular}{@{}l@{}}"]
     for number, part in enumerate(_parts(table)):
         lines += [*([r"\addlinespace"] if number else []), *_tabular(table, part, marks)]
+    lines += [r"\addlinespace[2pt]"] if marks else []
     for remark, mark in marks.items():
         lines.append(
             _paragraph(f"$^{{{mark}}}${_breakable(remark, TEXT_WIDTH)}", min(width(remark) + 12, TEXT_WIDTH))
@@ -124,15 +125,17 @@ def latex(table: TableBlock, warnings: Sequence[str]) -> str:
 
 
 def _parts(table: TableBlock) -> list[list[Fitted]]:
-    """Each begins with the first column. Columns under one heading stay together where they can."""
-    first, *others = [_natural(table, index) for index, column in enumerate(table.columns) if column.in_latex]
-    parts = [[first]]
+    """Each begins with the names that tell the rows apart. Columns under one heading stay together if they can."""
+    columns = [_natural(table, index) for index, column in enumerate(table.columns) if column.in_latex]
+    named = 2 if [each.column.kind for each in columns[:3]] == ["name", "name", "number"] else 1
+    names, others = columns[:named], columns[named:]
+    parts = [[*names]]
     for place, fitted in enumerate(others):
         over = fitted.column.over
         opens_span = over and (place == 0 or others[place - 1].column.over != over)
         coming = [each for each in others[place:] if each.column.over == over] if opens_span else [fitted]
-        if len(parts[-1]) > 1 and _total(_squeezed([*parts[-1], *coming])) > TEXT_WIDTH:
-            parts.append([first])
+        if len(parts[-1]) > named and _total(_squeezed([*parts[-1], *coming])) > TEXT_WIDTH:
+            parts.append([*names])
         parts[-1].append(fitted)
     return list(map(_squeezed, parts))
 
@@ -144,7 +147,9 @@ def _natural(table: TableBlock, index: int) -> Fitted:
         + (0 if _inline(cell) == cell.words else 9)
         for cell in cells
     ]
-    return Fitted(index, column, max([width(column.title), *widths]))
+    sharing = sum(other.over == column.over for other in table.columns)
+    heading = min((width(column.over) * EMPHASIS + GAP) / sharing, NARROWEST_TEXT)
+    return Fitted(index, column, max([width(column.title), heading, *widths]))
 
 
 def _squeezed(part: Sequence[Fitted]) -> list[Fitted]:
@@ -168,7 +173,7 @@ def _tabular(table: TableBlock, part: Sequence[Fitted], marks: dict[str, str]) -
     def across(text: str, columns: Sequence[Fitted], side: str, style: str = "textrm") -> str:
         room = _total(columns) - GAP
         words = rf"\{style}{{{_breakable(text, room)}}}"
-        words = _paragraph(words, room) if width(text) * EMPHASIS > room else words
+        words = _paragraph(words, room) if width(text) * EMPHASIS > room + 1 else words
         edges = ["@{}" if columns[end] is part[end] else "" for end in (0, -1)]
         return rf"\multicolumn{{{len(columns)}}}{{{side.join(edges)}}}{{{words if text else ''}}}"
 

@@ -22,7 +22,7 @@ RELATIONS = {
 
 def comparison_findings(view: View) -> Iterator[TextBlock]:
     for _, group, rows in _comparisons(view):
-        yield TextBlock(titled("Further comparisons", group), list(_verdicts(rows, view.metric[group])))
+        yield TextBlock(titled("Further comparisons", group), list(_verdicts(view, rows, view.metric[group])))
 
 
 def comparison_tables(view: View) -> Iterator[TableBlock]:
@@ -42,7 +42,7 @@ def overall_findings(view: View) -> Iterator[TextBlock]:
     """Components have their own."""
     for study, metric, rows in _overall(view):
         if not study.manifest.asked.components:
-            lines = list(_verdicts(rows, metric))
+            lines = list(_verdicts(view, rows, metric))
             lines += [
                 Cell(f"{quoted(row.variant)} against {quoted(row.baseline)}: {text}.", "Groups disagree")
                 for row in rows
@@ -84,14 +84,14 @@ def _cells(view: View, row: Gain, metric: MetricStyle) -> list[Cell]:
     return [view.name_cell(row.variant), Cell(row.baseline), *contrasts.cells(metric, row.diff, row)]
 
 
-def _verdicts(rows: Sequence[Gain], metric: MetricStyle) -> Iterator[Cell]:
+def _verdicts(view: View, rows: Sequence[Gain], metric: MetricStyle) -> Iterator[Cell]:
     for row in (row for row in rows if row.verdict in RELATIONS):
         size = (
             "by how often they diverged"
             if "diverged" in row.caveat
             else f"{metric.scale(row.diff, '+')} {metric.label}"
         )
-        sentence = f"{quoted(row.variant)} {RELATIONS[row.verdict]} {quoted(row.baseline)} ({size})."
+        sentence = f"{view.called(row.variant)} {RELATIONS[row.verdict]} {quoted(row.baseline)} ({size})."
         yield Cell(sentence, row.verdict.capitalize(), row.verdict)
     unsettled = [row for row in rows if row.verdict == "no evidence"]
     if found := [row for row in unsettled if isfinite(row.p)]:

@@ -91,7 +91,7 @@ def _extremes(view: View, gain: Gain, questions: pd.DataFrame) -> Iterator[dict[
 def _question(view: View, questions: pd.DataFrame, example: int | None) -> str:
     """Its text, or else its id. An id may be the question itself, and then only its position is given."""
     if example is None or example not in questions.index:
-        return "A question" if example is None else f"Question at position {example}"
+        return "Not recorded" if example is None else f"Question at position {example}"
     name, text = (str(questions.at[example, column]) for column in ("id", "text"))
     if view.show_text:
         return text

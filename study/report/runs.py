@@ -14,7 +14,7 @@ from study.store.logs import read_logs
 from study.support.provenance import without_absolute_paths
 
 MOST_RUNS, MOST_LOGS = 2000, 200
-LOG_LETTERS, LONGEST_LOG = 500_000, 16_000  # of all logs together, and of one
+LOG_LETTERS, LONGEST_LOG = 300_000, 16_000  # of all logs together, and of one
 CURVE_VALUES, LONGEST_CURVE = 100_000, 200  # likewise
 MOST_CURVES = 6  # of one run
 EPOCH_LINE = re.compile(r"^epoch \d+: (train|dev)_.*\n", re.MULTILINE)

@@ -214,8 +214,7 @@ class View:
 
     def called(self, variant: str) -> str:
         """In a sentence."""
-        description = self.descriptions.get(variant)
-        return f"{wording.quoted(variant)} ({description})" if description else wording.quoted(variant)
+        return wording.described(variant, self.descriptions.get(variant, ""))
 
     def group_title(self, group: str) -> str:
         return f"{group} ({text})" if (text := self.group_descriptions.get(group)) else group

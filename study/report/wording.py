@@ -86,6 +86,10 @@ def quoted(name: str) -> str:
     return f"“{name}”" if " " in name else name
 
 
+def described(name: str, description: str) -> str:
+    return f"{quoted(name)} ({description})" if description else quoted(name)
+
+
 def count(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 

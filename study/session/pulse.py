@@ -68,7 +68,7 @@ class Pulse:
         self._thread.join()
         if self._watched:
             planner, work, _ = self._watched
-            self.say(**_activity(planner, work) | {"summary": work.progress.counts})
+            self.say(**_activity(planner, work))
             if failure := work.streak.common_failure:
                 stage, error = "stopped", f"the first runs all failed alike: {failure.last_error_line}"
         self.say(stage=stage, error=masked_text(error), waiting={})
@@ -107,6 +107,7 @@ def ended(pulses: Sequence[Pulse]) -> Iterator[None]:
 
 def _activity(planner: Planner, work: Work) -> dict[str, Any]:
     return {
+        "counts": work.progress.counts,
         "summary": work.progress.summary().removeprefix(work.progress.prefix),
         "settled": planner.settled,
         "total": planner.total,

@@ -116,7 +116,7 @@ class Session:
         self.progress = Progress(self.planner, self.console, prefix)
         self.streak = FailureStreak(len(self.plan.untuned), has_results=self.planner.settled > 0)
         self._committed: set[str] = set()
-        self.pulse.say(stage="preparing", summary=self.progress.counts)
+        self.pulse.say(stage="preparing", counts=self.progress.counts)
 
     def work(self) -> Work:
         """From now on, `study clean` spares what the study asks for, and an interrupted `--force` still holds."""

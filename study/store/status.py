@@ -48,7 +48,8 @@ class Status(Stored):
     process: int = 0
     began: float = 0
     written: float = 0
-    summary: str = ""
+    counts: str = ""
+    summary: str = ""  # the counts, with the time that is left
     settled: int = 0
     total: int = 0
     training: list[TrainingRun] = []

@@ -65,7 +65,7 @@ def test_status_and_logs_follow_a_study_and_outlast_a_kill(hold, capfd, request)
     request.addfinalizer(follower.kill)
     with started("study.yaml") as driver:
         early = wait_for(lambda: (status := study.status()) and status.stage == "queued" and status)
-        assert early.summary == "0 done, 1 cached, 0 failed, of 6"
+        assert early.counts == "0 done, 1 cached, 0 failed, of 6"
         run = held_run(study)
         assert (run.label, run.nodes, run.score) == ("slow, seed 0", [socket.gethostname()], 0.5)
         status = said(capfd, "status", "results/study")

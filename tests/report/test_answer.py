@@ -43,6 +43,10 @@ def test_the_answer_says_what_matters_in_the_variants_own_words():
     assert all(b"no memory" in content for content in files.values())
 
 
+def test_the_answer_says_when_the_baseline_loses_to_no_training():
+    assert "worse than BM25 with no training" in told(view({"full": -0.1}))
+
+
 def test_the_answer_tells_equivalent_from_untested_and_counts_many_groups():
     assert "the same, within the margin, with flat" in told(view({"full": 0, "flat": 0}, margin=0.1))
     assert "No test was possible for up" in told(view({"full": 0, "up": 0.3}, seeds=1))

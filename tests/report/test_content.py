@@ -60,7 +60,7 @@ def test_findings_follow_the_metrics_direction(mode, helps, hurts):
     ("diff", "floor", "advice"),
     [
         (0.02, 0.005, "more seeds would probably settle flat"),
-        (0.004, 0.005, "more test questions would help most"),
+        (0.004, 0.005, "More test questions would help most"),
         (1e-5, 0, "over 100 seeds"),
     ],
 )

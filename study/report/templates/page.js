@@ -71,13 +71,14 @@ function drawCurve(name, points, best) {
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const x = epoch => (100 * (epoch - first)) / (last - first || 1);
   const places = points.map(([epoch, value]) => `${x(epoch)},${(100 * (high - value)) / (high - low || 1)}`);
-  const marksBest = best >= first && best <= last;
+  const marksBest = best !== null && best >= first && best <= last;
   const captions = [high, low, `epochs ${first} to ${last}${marksBest ? `; the best on dev is ${best}` : ""}`];
   figure.querySelector("h3").textContent = name;
   figure.querySelector("svg").setAttribute("aria-label", `${name} by epoch`);
   figure.querySelector("polyline").setAttribute("points", [places[0], ...places].join(" "));
   figure.querySelectorAll("span").forEach((span, index) => (span.textContent = captions[index]));
-  for (const end of ["x1", "x2"]) figure.querySelector("line").setAttribute(end, marksBest ? x(best) : 0);
+  for (const end of ["x1", "x2"]) figure.querySelector("line").setAttribute(end, x(best));
+  if (!marksBest) figure.querySelector("line").remove();
   return figure;
 }
 
