@@ -70,7 +70,7 @@ def _summary(planner: Planner, arm: Arm) -> SearchSummary:
         importance=importance(arm.space, trials),
         repeats=repeats,
         start=trials.index(start) if start else None,
-        start_is_own=bool(start and start.runs[0].configuration.id == untuned.id),
+        start_is_own=bool(start and start.runs[0].configuration.id in [fold.id for fold in untuned.by_fold]),
     )
 
 

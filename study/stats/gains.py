@@ -77,19 +77,6 @@ def baseline_row(baseline: VariantScores, searches: Searches | None) -> dict[str
     return _summary(baseline, searches) | {"verdict": "baseline"}
 
 
-def open_verdicts(
-    variants: Sequence[VariantScores],
-    mode: Mode | None,
-    margin: float | None,
-    searches: Searches | None,
-    looks: Looks,
-) -> list[str]:
-    """The variants that have no verdict yet, and a fair chance of one with more seeds."""
-    tests = pair_tests([(variant, variants[0]) for variant in variants[1:]], mode, margin, searches, looks)
-    undecided = [test for test in tests if test.row["verdict"] == "no evidence"]
-    return [test.variant.name for test in undecided if has_hope(test, margin, looks)]
-
-
 def pair_tests(
     pairs: Sequence[Pair],
     mode: Mode | None,

@@ -217,6 +217,26 @@ def test_a_scoring_function_is_part_of_a_run():
     )
 
 
+def test_a_scored_best_epoch_survives_a_checkpoint():
+    resuming = """
+        import os, time
+        from ranker import result
+
+        def fit(params, seed, context):
+            if not context.resume:
+                (context.checkpoint / "state").write_text("1")
+                yield result(params, seed, 1)
+                time.sleep(0.3)  # for the checkpoint to be taken
+                os.kill(os.getpid(), 9)
+            yield result(params, seed, 2)
+        """
+    write("resuming.py", resuming)
+    write("study.yaml", f"trainable: ranker.py:fit\n{SCORED}resources: {{checkpoint_seconds: 0}}")
+    calm, resumed = (inline("seeds=1", f"trainable={name}.py:fit").tables for name in ("ranker", "resuming"))
+    assert (resumed.runs.best_epoch[0], len(resumed.epochs)) == (1, 2)
+    assert resumed.examples.value.tolist() == calm.examples.value.tolist() != []
+
+
 def seeds_given(project, spec, score):
     params = {"params": {"a": 1, "b": 1, "x": 0.5, "data": 0}, "seeds": {"min": 3, "max": 12}}
     planner = simulate(

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from study.stats import Looks, VariantScores, gain_rows, open_verdicts
+from study.stats import Looks, VariantScores, gain_rows
+from study.stats.answers import Answers, Questions, Rules
 from study.stats.sequential import SPENDING_POWER, levels
 
 LOOKS = Looks.between(3, 30)
@@ -45,7 +46,7 @@ def study(scores, margin=None):
     for seeds in LOOKS.counts:
         given |= dict.fromkeys([0, *still_open], seeds)
         variants = [VariantScores(str(v), dict(enumerate(scores[v][:n]))) for v, n in given.items()]
-        hopeful = open_verdicts(variants, "max", margin, None, LOOKS)
+        hopeful = Answers(Questions(), variants, Rules("max", margin, None, LOOKS)).wanting_seeds(seeds)
         if not (still_open := [variant for variant in still_open if str(variant) in hopeful]):
             return gain_rows(variants, "max", margin, None, LOOKS)[1:]
     raise AssertionError("a verdict was still open at the last look")
