@@ -162,6 +162,12 @@ def parse_range(key: str, written: Any) -> Range:
     if not (isinstance(written, list) and written):
         return _parse_interval(key, written)
     options = [_parse_interval(key, each) if _names_a_kind(each) else each for each in written]
+    for option in filter(_hides_a_range, options):
+        raise SettingError(
+            key,
+            f"the choice {option!r} holds a range, which would be passed on as it is; "
+            "give that setting a key of its own, with {by: key, cases: ...} if it depends on this one",
+        )
     if any(_holds(earlier, option) for index, option in enumerate(options) for earlier in options[:index]):
         raise SettingError(key, "lists a choice twice")
     return Choices(tuple(options))
@@ -173,6 +179,13 @@ def is_number(value: Any) -> bool:
 
 def _names_a_kind(written: Any) -> bool:
     return isinstance(written, dict) and any(written.keys() - {"step"} == {kind} for kind in KINDS)
+
+
+def _hides_a_range(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return isinstance(value, list) and any(map(_hides_a_range, value))
+    has_ends = any(isinstance(value.get(kind), list) and len(value[kind]) == 2 for kind in KINDS)
+    return has_ends or any(map(_hides_a_range, value.values()))
 
 
 def _parse_interval(key: str, written: Any) -> Interval:

@@ -122,3 +122,25 @@ def test_a_wider_grid_trains_only_the_new_point_as_the_dry_run_says():
     run(job, "metric: accuracy\nseeds: 1\nsearch: {sampler: grid, space: {params.width: [2, 4, 8]}}")
     assert "3 of 4" in dry_run(wider := "search.space.params.width=[2, 4, 8, 16]")
     assert inline(wider).progress.done == 1
+
+
+def test_ranges_that_public_sweeps_use_are_searched_and_drawn():
+    """From RL Baselines3 Zoo's PPO and TRPO searches, and the sweep example of Weights & Biases."""
+    job = "def fit(params, seed):\n    return {'dev': {'reward': params['gamma'] + len(params['net']['pi'])}}"
+    spec = """metric: reward
+seeds: 1
+search:
+  trials: 12
+  where: params.batch_size <= params.n_steps
+  space:
+    params.batch_size: {log_int: [32, 256], step: 8}
+    params.n_steps: [32, 64, 128, 256, 512]
+    params.gamma: {near_one: [0.97, 0.9999]}
+    params.net: [{pi: [64], vf: [64]}, {pi: [64, 64], vf: [64, 64]}]
+    params.dropout: [0, {float: [0.05, 0.4]}]
+    params.noise: [normal, null]
+"""
+    tables, _ = run(job, spec)
+    batch, steps = tables.trials["params.batch_size"], tables.trials["params.n_steps"]
+    assert len(batch) == 12 and (batch % 8 == 0).all() and (batch <= steps).all()
+    assert tables.runs["dev_reward"].item() > 2.99 and "Trials by params.gamma" in page(tables)

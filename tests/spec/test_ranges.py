@@ -81,6 +81,7 @@ def test_a_range_among_choices_is_one_choice():
         ({"near_one": [0.9, 1]}, "below 1"),
         ({"uniform": [0, 1]}, "not a range"),
         ([0, {"float": [1, 0]}], "low to high"),
+        ([{"name": "adam", "lr": {"log": [1e-4, 1e-2]}}], "holds a range"),
         ([1, 2, 1.0], "twice"),
     ],
 )
