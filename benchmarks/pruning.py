@@ -10,7 +10,7 @@ from benchmarks.timing import Row
 from benchmarks.tuning_tables import curves
 from study.trainables.runs import Run
 
-SEARCHES = 40  # on each NMT task, and five times as many on DeBERTa
+SEARCHES = 20  # on each NMT task, and five times as many on DeBERTa
 CASES = [("trend", 30, 1), ("trend", 30, 32), ("trend", 11, 1), ("asha", 30, 1), ("median", 30, 1)]
 
 

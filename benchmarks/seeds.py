@@ -12,7 +12,7 @@ from benchmarks.timing import Row
 from benchmarks.tuning_tables import table
 from study.trainables.runs import Run
 
-STUDIES = 1000
+STUDIES = 500
 MIXES = [(0, 0, 0, 0, 1, 3), (0, 0, 0.7, 1, 2, 3)]  # true effects, in standard deviations of one run
 
 

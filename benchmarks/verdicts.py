@@ -14,7 +14,7 @@ from benchmarks.tuning_tables import HELD_OUT, Cell, Table, ablation
 from study.stats import VariantScores, gain_rows
 from study.trainables.runs import Run
 
-STUDIES = 40  # on each table
+STUDIES, LARGE_STUDIES = 30, 15  # on each table; only the first so many get the largest budget
 TRIALS = (100, 44, 20, 10)  # the largest first, so that the others find their trials stored
 SEEDS = (3, 4, 20)
 DEFAULT = (44, 4)
@@ -35,7 +35,7 @@ def ours(scratch: Path, tables: dict[str, Table], seed: int) -> dict[tuple[int, 
         return [table.score(table.cell(run.configuration.settings), f"{seed} {run.id}")]
 
     memory, outcomes = Memory(), {}
-    for trials in TRIALS:
+    for trials in TRIALS if seed < LARGE_STUDIES else TRIALS[1:]:
         for seeds in SEEDS:
             spec = {
                 "params": {"variant": "base", **tables["base"].params},
@@ -97,9 +97,10 @@ def measure(scratch: Path, quick: bool) -> Iterator[Row]:
 def rows(studies: list[list[dict[tuple[int, int], Outcome]]], theirs: list[list[Outcome]]) -> Iterator[Row]:
     """Both are by table."""
     for trials in reversed(TRIALS):
+        count = LARGE_STUDIES if trials == TRIALS[0] else STUDIES
         for null in NULL:
             rates = [
-                percent([study[trials, seeds].verdicts[null] for table in studies for study in table])
+                percent([study[trials, seeds].verdicts[null] for table in studies for study in table[:count]])
                 for seeds in SEEDS
             ]
             notes = f"with {', '.join(map(str, SEEDS))} seeds"

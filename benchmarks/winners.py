@@ -14,7 +14,7 @@ from benchmarks.timing import Row, duration
 from benchmarks.tuning_tables import HELD_OUT, Table, table
 from study.trainables.runs import Run
 
-SEARCHES = 100  # on each table
+SEARCHES = 60  # on each table
 TPE_TRIALS, WIDE = 40, 32
 
 
