@@ -76,7 +76,7 @@ def setting(value: Any) -> str:
     if isinstance(value, float):
         if isnan(value):
             return MISSING
-        return f"{value:.0f}" if value % 1 == 0 and value < 1e9 else f"{value:.4g}"
+        return f"{value:.0f}" if value % 1 == 0 and value < 1e9 else f"{value:.7g}"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
