@@ -2,6 +2,8 @@
 
 import random
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +21,7 @@ TRIALS = (100, 44, 20, 10)  # the largest first, so that the others find their t
 SEEDS = (3, 4, 20)
 DEFAULT = (44, 4)
 CAREFUL_REPEATS, CAREFUL_TRIALS, CAREFUL_POOL = 5, 30, 60
+WITH_SEEDS = f"with {', '.join(map(str, SEEDS))} seeds"
 NULL = ("twin", "mirror")
 
 
@@ -29,27 +32,38 @@ class Outcome(NamedTuple):
 
 def ours(scratch: Path, tables: dict[str, Table], seed: int) -> dict[tuple[int, int], Outcome]:
     """One study at each budget."""
+    memory, budgets = Memory(), TRIALS if seed < LARGE_STUDIES else TRIALS[1:]
+    return {budget: _study(scratch, tables, seed, budget, memory) for budget in product(budgets, SEEDS)}
 
+
+def lone_mirror(scratch: Path, tables: dict[str, Table], seed: int) -> list[bool]:
+    """The hardest case: no correction for other variants, and a spec with the baseline's best settings."""
+    base, memory = tables["base"], Memory()
+    best = tuple(int(index) for index in np.unravel_index(base.means.argmax(), base.means.shape))
+    pair = {"base": replace(base, own=best), "mirror": tables["mirror"]}
+    return [_study(scratch, pair, seed, (DEFAULT[0], seeds), memory).verdicts["mirror"] for seeds in SEEDS]
+
+
+def _study(
+    scratch: Path, tables: dict[str, Table], seed: int, budget: tuple[int, int], memory: Memory
+) -> Outcome:
     def curve_of(run: Run) -> list[float]:
         table = tables[run.configuration.settings["params.variant"]]
         return [table.score(table.cell(run.configuration.settings), f"{seed} {run.id}")]
 
-    memory, outcomes = Memory(), {}
-    for trials in TRIALS if seed < LARGE_STUDIES else TRIALS[1:]:
-        for seeds in SEEDS:
-            spec = {
-                "params": {"variant": "base", **tables["base"].params},
-                "variants": {label: {"params.variant": label} for label in tables},
-                "seeds": seeds,
-                "search": {"space": tables["base"].space, "trials": trials, "seed": seed},
-            }
-            planner = simulate(plan_for(scratch, spec), curve_of, memory)
-            winners = {
-                arm.variant: [tables[arm.variant].cell(each.settings) for each in configurations]
-                for arm, configurations in planner.finals.configurations.items()
-            }
-            outcomes[trials, seeds] = _outcome(tables, gains(planner), winners)
-    return outcomes
+    trials, seeds = budget
+    spec = {
+        "params": {"variant": "base", **tables["base"].params},
+        "variants": {label: {"params.variant": label} for label in tables},
+        "seeds": seeds,
+        "search": {"space": tables["base"].space, "trials": trials, "seed": seed},
+    }
+    planner = simulate(plan_for(scratch, spec), curve_of, memory)
+    winners = {
+        arm.variant: [tables[arm.variant].cell(each.settings) for each in configurations]
+        for arm, configurations in planner.finals.configurations.items()
+    }
+    return _outcome(tables, gains(planner), winners)
 
 
 def careful(tables: dict[str, Table], pool_size: int) -> list[Outcome]:
@@ -92,6 +106,13 @@ def measure(scratch: Path, quick: bool) -> Iterator[Row]:
     ]
     theirs = [careful(tables, CAREFUL_REPEATS if quick else CAREFUL_POOL) for tables in ablations]
     yield from rows(studies, theirs)
+    alone = [
+        lone_mirror(scratch, tables, seed)
+        for tables in ablations
+        for seed in range(2 if quick else 2 * STUDIES)
+    ]
+    rates = "; ".join(percent(verdicts) for verdicts in zip(*alone, strict=True))
+    yield Row("False verdicts on a lone mirror, from the baseline's best settings", rates, notes=WITH_SEEDS)
 
 
 def rows(studies: list[list[dict[tuple[int, int], Outcome]]], theirs: list[list[Outcome]]) -> Iterator[Row]:
@@ -103,9 +124,11 @@ def rows(studies: list[list[dict[tuple[int, int], Outcome]]], theirs: list[list[
                 percent([study[trials, seeds].verdicts[null] for table in studies for study in table[:count]])
                 for seeds in SEEDS
             ]
-            notes = f"with {', '.join(map(str, SEEDS))} seeds"
             yield Row(
-                f"False verdicts on the {null}, {trials} trials", "; ".join(rates), target="≤ 8%", notes=notes
+                f"False verdicts on the {null}, {trials} trials",
+                "; ".join(rates),
+                target="≤ 8%",
+                notes=WITH_SEEDS,
             )
 
     default = [[study[DEFAULT] for study in table] for table in studies]
