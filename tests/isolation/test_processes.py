@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+import study
 from tests.support import inline, trace, wait_for, write
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -46,11 +47,15 @@ def test_a_run_has_a_main_thread_signals_and_an_ordinary_exit():
         signal.signal(signal.SIGUSR1, lambda *_: caught.append(1))
         signal.raise_signal(signal.SIGUSR1)
         atexit.register(print, "exit handler")
+        signal.left_open = open("left-open.txt", "w")
+        signal.left_open.write("flushed")
         with multiprocessing.Pool(2) as pool:
             return {"dev": {"accuracy": sum(pool.map(abs, [-1, -2])) + len(caught)}}
     """
     assert scores(job, "seeds=1") == [4, 4]
     assert all("exit handler" in log.read_text() for log in Path("results/study/logs").iterdir())
+    run_id = study.load("results/study").runs["run_id"][0]
+    assert (study.artifacts("results/study", run_id) / "left-open.txt").read_text() == "flushed"
 
 
 def test_code_that_runs_at_import_is_seeded():
@@ -67,6 +72,13 @@ def test_torch_is_seeded_even_when_the_run_is_the_first_to_import_it():
         return {"dev": {"accuracy": torch.initial_seed()}}
     """
     assert scores(job, "variants=null", "seeds=[7]") == [7]
+
+
+def test_a_module_of_the_user_s_hides_a_loaded_library_of_its_name():
+    write("threadpoolctl.py", "SCORE = 3")
+    write("platformdirs/__init__.py", "SCORE = 4")
+    job = "import platformdirs as a, threadpoolctl as b\ndef fit(params, seed):\n    "
+    assert scores(job + "return {'dev': {'accuracy': a.SCORE + b.SCORE}}", "seeds=1") == [7, 7]
 
 
 def test_a_variable_set_before_an_import_reaches_the_library():

@@ -20,6 +20,7 @@ from study.engine.isolation.seeding import seed_globals
 from study.engine.isolation.watcher.sitecustomize import UnsafeAccess, watch
 from study.errors import StudyError
 from study.protocol import Result, Trainable
+from study.support.exiting import flush_open_files
 from study.trainables import loading
 from study.trainables.command import Command
 from study.trainables.sources import PACKAGE
@@ -69,6 +70,8 @@ def enter(surroundings: Surroundings) -> None:
     sys.argv = sys.argv[:1]
     tempfile.tempdir = None
     if surroundings.watch:
+        own = [folder for folder in surroundings.import_path if folder.startswith(surroundings.watch["root"])]
+        loading.yield_to_own_modules(own)
         watch(dict(surroundings.watch))
 
 
@@ -130,7 +133,5 @@ def _join_group(request: Request) -> str:
 
 
 def _exit_at_once() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(Exception):
-            stream.flush()
+    flush_open_files()
     os._exit(0)

@@ -6,6 +6,7 @@ import shutil
 import socket
 import tempfile
 from collections.abc import Container, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,11 +15,12 @@ from study.engine.isolation.attempt import Alone, Attempt, Ranks
 from study.engine.isolation.launcher import Launcher, surroundings
 from study.engine.isolation.output import KEPT_BYTES, Follower
 from study.engine.isolation.request import ACCESSES, OUTPUT, REQUEST, RESUME, Request
-from study.engine.isolation.working_copy import WorkingCopy
+from study.engine.isolation.working_copy import Traces, WorkingCopy
+from study.engine.isolation.write_guard import WriteGuard
 from study.engine.jobs import Task
 from study.engine.workspace import Workspace
 from study.protocol import Entry
-from study.store.events import Died, Emit
+from study.store.events import Accesses, Died, Emit
 from study.support.masking import Redactor
 from study.trainables.function import Function
 
@@ -40,6 +42,7 @@ class Runner:
     def __init__(self, workspace: Workspace, interactive: bool = False) -> None:
         self.workspace, self.interactive = workspace, interactive
         self._launcher: Launcher | None = None
+        self._traces = Traces()  # as of the latest look
 
     def run(
         self, task: Task, emit: Emit, unwanted: Container[str] = (), member: Membership | None = None
@@ -47,6 +50,7 @@ class Runner:
         """Each of the task's runs ends in one `Finished` or `Died`."""
         member = member or Membership()
         launcher = self._launcher or self._connect()
+        linked = self._copy.linked_files() if self._copy else {}
         folder = Path(tempfile.mkdtemp(prefix="attempt-", dir=self._scratch))
         # Ranks on one machine share a folder, as they would under torchrun: one saves what the others load.
         places = member.ranks.gather((socket.gethostname(), self._copy.root if self._copy else ""))
@@ -70,22 +74,28 @@ class Runner:
             return redact(text)
 
         logs = [launcher.folder / ACCESSES, folder / ACCESSES]
-        attempt = Attempt(
-            task, folder, emit, clean, lambda: accesses_of(logs, self._copy, roots), member.ranks
-        )
+
+        def accesses() -> Accesses:
+            self._traces = self._copy.traces() if self._copy else Traces()
+            return accesses_of(logs, self._traces, roots)
+
+        attempt = Attempt(task, folder, emit, clean, accesses, member.ranks)
         try:
-            attempt.supervise(launcher.connection, unwanted)
+            with closing(WriteGuard(linked)) as guard:
+                attempt.supervise(launcher.connection, unwanted, guard)
         except (EOFError, ConnectionError):
             last_words = clean(Follower(launcher.folder / OUTPUT, KEPT_BYTES).read(to_the_end=True))
             self.close()
             for run in task.run_ids.values():
                 emit(Died(run, f"{last_words}The process that it was forked from has ended"))
             return
+        if self._copy and attempt.overwritten:
+            self._copy.note_overwritten(attempt.overwritten)
         attempt.conclude(self._keep_written_files)
         shutil.rmtree(folder, ignore_errors=True)
         try:
             if self._copy:
-                self._copy.restore()
+                self._copy.restore(self._traces)
         except OSError:  # the run has left something in a state that we cannot undo
             self.close()
 
@@ -105,7 +115,7 @@ class Runner:
 
     def _keep_written_files(self, artifacts: Path) -> None:
         if self._copy:
-            self._copy.move_to(artifacts, self._copy.written())
+            self._copy.move_to(artifacts, self._traces.written)
 
     def _request(self, task: Task, member: Membership, root: str, folder: Path) -> Request:
         workspace = self.workspace
