@@ -15,7 +15,10 @@ PARTS = {
     "stats": (BASE, HEAVY),
     "store": (BASE, HEAVY),
     "trainables": ([*BASE, "spec", "store", "qa.fingerprint"], HEAVY),
-    "planner": ([*BASE, "spec", "store", "trainables", "stats"], ["ray", "torch"]),
+    "planner": (
+        [*BASE, "spec", "store", "trainables", "stats", "analysis.judge", "analysis.scores"],
+        ["ray", "torch"],
+    ),
     "engine": ([*BASE, "spec", "store", "trainables"], ["optuna"]),
     "analysis": ([*BASE, "spec", "store", "stats"], HEAVY),
     "report": ([*BASE, "store", "stats"], HEAVY),

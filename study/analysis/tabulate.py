@@ -9,11 +9,12 @@ from statistics import fmean
 from typing import Any
 
 from study import stats
-from study.analysis.examples import examples_table, read_examples
+from study.analysis.examples import examples_table
 from study.analysis.scores import compared_metrics, compared_split, lacks_test, variant_scores
 from study.errors import StudyError
 from study.protocol import Mode
 from study.spec.direction import usual_mode
+from study.store.examples import read_examples
 from study.store.manifest import Manifest
 from study.store.outline import ArmOutline, Outline
 from study.store.records import Record, worst_status

@@ -101,11 +101,10 @@ def best_spec(plan: Plan, tuned: Mapping[Arm, Settings], folder: Path | None) ->
 
 
 def _declared(tuned: Mapping[Arm, Settings]) -> Settings:
-    """The first arm's settings, as a base for all. A mapping in which another lacks a key is left empty."""
-    first, *others = tuned.values()
-    uneven = {key.rpartition(".")[0] for key in first if any(key not in other for other in others)} - {
-        "params"
-    }
+    """The first arm's settings, as a base for all. A mapping whose keys differ between arms is left empty."""
+    key_sets = [set(settings) for settings in tuned.values()]
+    partial = set.union(*key_sets) - set.intersection(*key_sets)
+    first, uneven = next(iter(tuned.values())), {key.rpartition(".")[0] for key in partial} - {"params"}
     outermost = {key for key in uneven if not any(key.startswith(f"{outer}.") for outer in uneven)}
     kept = {
         key: value for key, value in first.items() if not any(overlaps(key, outer) for outer in outermost)

@@ -1,8 +1,8 @@
 """What each search tried and found."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from math import nan
+from math import log, log1p, nan
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,10 @@ from study.report.blocks import Block, Cell, Chart, Column, Gallery, TableBlock,
 from study.report.canvas import titled
 from study.report.view import COLOURS, MetricStyle, View, unique
 from study.report.wording import MISSING, setting
-from study.spec.ranges import Interval
 from study.store.manifest import Dimension, SearchSummary
 
 EDGE = 0.05  # a winner within this share of either end is on the edge
+STRETCHES: dict[str, Callable[[float], float]] = {"log": log, "log_int": log, "near_one": lambda x: log1p(-x)}
 DRAWN_SEARCHES = len(COLOURS) + 1  # in one panel: the baseline, and one for each colour
 PROGRESS_PANELS = 4  # the most panels of progress for one group
 SLICES = 32  # the most panels that plot trials against one setting
@@ -136,11 +136,8 @@ def edge(value: Any, dimension: Dimension) -> str:
     places = {"choice": len(dimension.values), "int": high - low + 1}.get(dimension.kind, 3)
     if low == high or places < 3:
         return ""
-    share = (
-        (value - low) / (high - low)
-        if dimension.kind == "choice"
-        else Interval(dimension.kind, low, high).place(value)
-    )
+    stretch = STRETCHES.get(dimension.kind, float)
+    share = (stretch(value) - stretch(low)) / (stretch(high) - stretch(low))
     reach = 0 if dimension.kind == "choice" else EDGE
     return "lower" if share <= reach else "upper" if share >= 1 - reach else ""
 

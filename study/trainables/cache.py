@@ -60,7 +60,7 @@ class Cache:
             self.writer.submit(self.store.add_to_journal, search, entry)
 
     def examples(self, records: Sequence[Record], split: str) -> dict[str, dict[str, "np.ndarray"]]:
-        from study.analysis.examples import read_examples  # only a study that adds seeds needs it so early
+        from study.store.examples import read_examples  # only a study that adds seeds needs it so early
 
         if self.writer:
             self.writer.flush()

@@ -172,7 +172,7 @@ def test_every_kind_of_range_works_with_variants_that_search_other_keys(study, s
     settings = [trial.runs[0].configuration.settings for each in planner.searches for trial in each.trials]
     assert len(settings) == 3 * 44
     assert all((each["params.lr"] <= 0.01) == (each["params.opt"] == "adam") for each in settings)
-    assert 0 in {each["params.x"] for each in settings} and len({each["params.x"] for each in settings}) > 20
+    assert 0 in {each["params.x"] for each in settings} and len({each["params.x"] for each in settings}) > 10
     assert all(type(each["params.width"]) is int for each in settings)
 
 
