@@ -24,7 +24,7 @@ from study.session.pulse import Pulse
 from study.session.reasons import keys_of
 from study.spec.reader import COMMAND_LINE, Document, read
 from study.store import format_1, running
-from study.store.claims import Claim, Request, read_claim, write_claim
+from study.store.claims import Claim, Demand, read_claim, write_claim
 from study.store.filesystem import Folder
 from study.store.outline import Outline, read_outline, write_outline
 from study.store.records import Record
@@ -58,7 +58,7 @@ class Session:
     ) -> None:
         """It writes nothing until `open`. `taken` are the names of the invocation's other studies."""
         self.console, self.function = console, function
-        self.request = digest(sorted(_typed(overrides)))
+        self.demand = digest(sorted(_typed(overrides)))
         document = read(spec, overrides)
         self.command = _command(spec, overrides, document)
         self.storage, self.reports = Folder(document.spec.storage), Folder(document.spec.reports)
@@ -102,8 +102,8 @@ class Session:
         if not self.folder.listing(
             ""
         ):  # its folder may have been moved, and still refers to what was asked then
-            self.claim.requests = {
-                f"{key} {time.time()}"[:40]: each for key, each in self.claim.requests.items()
+            self.claim.demands = {
+                f"{key} {time.time()}"[:40]: each for key, each in self.claim.demands.items()
             }
         if self.owner:
             self.owner.mark(self.folder)
@@ -164,7 +164,7 @@ class Session:
             failed = {
                 record.run for record in self.records if record.status == "failed"
             }  # they keep checkpoints
-            self.claim.requests[self.request] = Request(
+            self.claim.demands[self.demand] = Demand(
                 records=set(outline.records), runs=failed, searches=searches
             )
             self.claim.keys = keys_of(self.plan)
@@ -210,20 +210,20 @@ class Session:
         return [*sorted(changes), *(f"{name} is new" for name in self.claim.kept.defaults)]
 
     def _stake_claim(self) -> None:
-        """What the same request had before stays claimed until this one is finished."""
+        """What the same demand had before stays claimed until this one is finished."""
         assert self.writer
         if self._claimed != len(self.planner.wanted):
             self._claimed = len(self.planner.wanted)
-            request = self.claim.requests.setdefault(self.request, Request())
-            request.runs |= self.planner.wanted.keys()
-            request.searches |= {search.key for search in self.planner.searches}
-            request.unfinished_since = request.unfinished_since or time.time()
+            demand = self.claim.demands.setdefault(self.demand, Demand())
+            demand.runs |= self.planner.wanted.keys()
+            demand.searches |= {search.key for search in self.planner.searches}
+            demand.unfinished_since = demand.unfinished_since or time.time()
             self.writer.submit(write_claim, self.store, self.name, self.claim.model_copy(deep=True))
 
     def _claim_from_folder(self) -> Claim:
         """Where the claim is lost or damaged, the study's tables still say what it had."""
         outline = read_outline(self.folder)
-        return Claim(requests={self.request: Request(records=set(outline.records))} if outline else {})
+        return Claim(demands={self.demand: Demand(records=set(outline.records))} if outline else {})
 
     def _write_specs(self) -> None:
         home = Path(self.folder.root).resolve() if self.folder.is_local else None

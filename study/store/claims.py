@@ -6,7 +6,7 @@ from study.store.records import Stored
 from study.store.runs import RunStore
 
 
-class Request(BaseModel):
+class Demand(BaseModel):
     """What the spec asked for under one set of overrides. `study clean` spares it."""
 
     records: set[str] = set()
@@ -23,7 +23,7 @@ class Kept(BaseModel):
 
 
 class Claim(Stored):
-    requests: dict[str, Request] = {}  # by a digest of the overrides
+    demands: dict[str, Demand] = {}  # by a digest of the overrides
     forced: float = 0.0  # results from before this time do not count
     kept: Kept = Kept()
     keys: dict[str, dict[str, str]] = {}  # the parts of each arm's id by its label, to name what has changed

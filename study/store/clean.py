@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from study.errors import StudyError, suggest
 from study.store import format_1, outline
-from study.store.claims import Request, read_claim
+from study.store.claims import Demand, read_claim
 from study.store.filesystem import Folder, modified
 from study.store.runs import RunStore, runs_of
 
@@ -62,14 +62,14 @@ def survey(store: RunStore, forget: Collection[str] = (), old_format: bool = Fal
 
 class _Needs:
     def __init__(self, store: RunStore, studies: list[str], folders: Collection[str]) -> None:
-        requests = [request for name in studies for request in _requests(store, name)]
+        demands = [demand for name in studies for demand in _demands(store, name)]
         self.studies = studies
-        self.runs = {run for request in requests for run in request.runs}
-        self.searches = {search for request in requests for search in request.searches}
-        self.records = {record for request in requests for record in request.records}
+        self.runs = {run for demand in demands for run in demand.runs}
+        self.searches = {search for demand in demands for search in demand.searches}
+        self.records = {record for demand in demands for record in demand.records}
         self.records.update(record for place in folders for record in _records_of(store.storage / place))
-        unfinished = [request for request in requests if request.unfinished_since is not None]
-        for search in {search for request in unfinished for search in request.searches}:
+        unfinished = [demand for demand in demands if demand.unfinished_since is not None]
+        for search in {search for demand in unfinished for search in demand.searches}:
             self.records.update(entry.record for entry in store.journal(search))
         self.running_since = min((each.unfinished_since or 0 for each in unfinished), default=float("inf"))
         self.runs_with_results = runs_of(self.records)
@@ -112,13 +112,13 @@ class _Needs:
         return "" if run in self.runs or checkpoint.search in self.searches else CHECKPOINTS
 
 
-def _requests(store: RunStore, study: str) -> list[Request]:
+def _demands(store: RunStore, study: str) -> list[Demand]:
     claim = read_claim(store, study)
     if claim is None:
         raise StudyError(
             f"cannot tell what {study} needs; run it again, which rebuilds its claim, or add --forget {study}"
         )
-    return list(claim.requests.values())
+    return list(claim.demands.values())
 
 
 def _study_folders(

@@ -22,7 +22,7 @@ class Cache:
         self.objections: dict[str, dict[Change, None]] = defaultdict(dict)  # to stored results, by arm
         self.found: dict[str, tuple[Run, Record]] = {}  # what was given out, by run
         self._in_use: dict[str, Record] = {}  # by run
-        self._claimed = {record for request in validity.claim.requests.values() for record in request.records}
+        self._claimed = {record for demand in validity.claim.demands.values() for record in demand.records}
 
     def find(self, runs: Sequence[Run]) -> dict[str, Record]:
         """Of several valid results, a study stays with the one that it has used, whatever others force."""
