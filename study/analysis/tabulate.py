@@ -8,10 +8,11 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from study.analysis.examples import examples_table, read_examples
+from study.analysis.examples import examples_table
 from study.analysis.judge import Group, Judge
 from study.analysis.scores import ArmRuns, compared_split, lacks_test
 from study.errors import StudyError
+from study.store.examples import read_examples
 from study.store.manifest import Asked, GroupRules, Manifest
 from study.store.outline import ArmOutline, Outline
 from study.store.records import Record, worst_status
