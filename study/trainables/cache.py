@@ -64,7 +64,9 @@ class Cache:
 
         if self.writer:
             self.writer.flush()
-        return read_examples(self.store, records, split)
+        # A record that has just been trained learns of its files only in the store.
+        stored = self.store.read([record.id for record in records])
+        return read_examples(self.store, list(stored.values()), split)
 
     def use(self, record: Record) -> None:
         """A result that has just been trained."""
