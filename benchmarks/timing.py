@@ -66,7 +66,7 @@ def medians(*sides: Callable[[], float], quick: bool) -> list[float]:
 class Finished(NamedTuple):
     seconds: float
     peak_memory: int  # resident bytes of the command's own process
-    worker_memory: int  # those of the largest process below it
+    worker_memory: int  # those of the largest process that it started
     cpu_seconds: float  # of its own process
 
 
@@ -99,7 +99,7 @@ class Desk:
                     sizes.append(process.memory_info().rss)
                     cpu.append(sum(process.cpu_times()[:2]))
                     if len(sizes) % 40 == 0:
-                        below.extend(child.memory_info().rss for child in process.children(recursive=True))
+                        below.extend(self._worker_sizes(process.pid))
 
         with log.open("w") as output:
             start = time.monotonic()
@@ -113,3 +113,9 @@ class Desk:
         if code:
             raise StudyError(f"{module} exited with {code}:\n{log.read_text()[-3000:]}")
         return Finished(seconds, max(sizes), max(below), max(cpu))
+
+    def _worker_sizes(self, driver: int) -> list[int]:
+        """Runs are no descendants of the command, but they have its environment."""
+        found = (process.info for process in psutil.process_iter(["pid", "environ", "memory_info"]))
+        ours = (each for each in found if (each["environ"] or {}).get("STUDY_CACHE") == str(self.cache))
+        return [each["memory_info"].rss for each in ours if each["pid"] != driver and each["memory_info"]]
