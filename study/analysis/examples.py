@@ -23,3 +23,14 @@ def examples_table(examples: Examples, record_ids: Sequence[str]) -> pd.DataFram
         "value": np.concatenate([examples[name].pop(metric) for name, metric in rows]),
     }
     return pd.DataFrame(columns, copy=False)
+
+
+def examples_from(table: pd.DataFrame) -> Examples:
+    """The inverse of `examples_table`, as views of the table's values."""
+    starts, values, examples = np.flatnonzero(table["example"] == 0), table["value"].to_numpy(), Examples()
+    heads = table.iloc[starts]
+    for run_id, metric, own in zip(
+        heads["run_id"], heads["metric"], np.split(values, starts)[1:], strict=True
+    ):
+        examples.setdefault(run_id, {})[metric] = own
+    return examples

@@ -21,6 +21,7 @@ COMMANDS = {
     "logs": ("study.cli.logs", "print a run's output, also while it trains"),
     "watch": ("study.cli.watch", "follow a study in a browser"),
     "report": ("study.cli.report", "rebuild or join reports from the tables"),
+    "import": ("study.cli.import_runs", "make tables and a report from runs made elsewhere"),
     "predict": ("study.cli.predict", "use a study's best model on new questions"),
     "init": ("study.cli.init", "copy the shipped specs into a folder"),
     "schema": ("study.cli.schema", "print the JSON Schema of a spec"),

@@ -27,7 +27,7 @@ def outline_of(planner: Planner, notes: Sequence[str] = (), **origin: Any) -> Ou
     trials = [trial for search in planner.searches for trial in search.known.values() if trial.status]
     return Outline(
         manifest=_manifest(planner, notes, origin),
-        modes=spec.modes | {arm.metric.name: arm.metric.mode for arm in plan.arms if arm.metric},
+        modes=plan.modes,
         arms=[_arm(planner, arm, descriptions[arm]) for arm in plan.arms],
         compared_searches={group: planner.finals.compared_searches(group) for group in plan.groups},
         looks=planner.looks,
@@ -57,8 +57,8 @@ def _arm(planner: Planner, arm: Arm, description: Description) -> ArmOutline:
     assert arm.metric
     runs, repeat_of = planner.finals.runs.get(arm, []), planner.plan.budgets[arm.group].repeat_of
 
-    def ids(runs: Sequence[Run]) -> dict[int, str]:
-        return {seed: record.id for seed, record in planner.records_of(runs).items()}
+    def ids(runs: Sequence[Run]) -> list[dict[int, str]]:
+        return [{seed: record.id for seed, record in fold.items()} for fold in planner.records_by_fold(runs)]
 
     return ArmOutline(
         group=arm.group,
@@ -77,6 +77,8 @@ def _notes(planner: Planner) -> Iterator[str]:
     yield from (budget.shortfall for budget in planner.plan.budgets.values() if budget.shortfall)
     if planner.tuning and planner.tuning.cut_to:
         yield f"search.minutes ended each search after trial {planner.tuning.cut_to}. Raise it to go on."
+    if planner.tuning and planner.plan.spec.folds:
+        yield "Each search tuned on one fold, whose dev data other folds may test on, so scores may be optimistic."
     for arm, runs in planner.finals.runs.items():
         if not runs:
             yield f"No trial of {arm.label} completed, so it has no final runs."
@@ -111,6 +113,9 @@ def _manifest(planner: Planner, notes: Sequence[str], origin: dict[str, Any]) ->
         {
             **spec.model_dump(include={"name", "margin", "show_text", "split"}),
             "description": masked_text(spec.description),
+            "descriptions": {name: masked_text(text) for name, text in plan.descriptions.items()},
+            "group_descriptions": {name: masked_text(text) for name, text in plan.group_descriptions.items()},
+            "asked": plan.asked,
             "sweep": masked(spec.sweep),
             "metric": "",  # the metrics are known only from the results
             "modes": {},

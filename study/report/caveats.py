@@ -1,13 +1,14 @@
 """What a reader must know about a group's verdicts, for the page and the terminal alike."""
 
 from collections.abc import Iterator, Sequence
-from math import isnan
+from math import isfinite, isnan
 
 from study.report.blocks import Cell
 from study.report.view import Gain, View
 from study.report.wording import listing, quoted
 from study.stats import Caveat
 
+MOST_NAMED = 5
 DECIDED = ("better", "worse", "higher", "lower", "equivalent")
 # By caveat: a heading, and a sentence about {names}.
 EXPLANATIONS = {
@@ -29,6 +30,10 @@ EXPLANATIONS = {
         "For {names}, the scores of single examples do not line up from seed to seed, as when the examples are "
         "shuffled. The test allows for the worst, and finds less. Keep the order fixed, or report the examples' `ids`.",
     ),
+    Caveat.UNPAIRED: (
+        "Unpaired",
+        "The seeds of {names} are mostly not the baseline's, so the test is Welch's, which does not pair runs.",
+    ),
     Caveat.DIVERGED: (
         "Diverged",
         "{names} diverged where the baseline did not. That counts against a variant, whatever its other seeds scored.",
@@ -44,16 +49,18 @@ def caveats(view: View, group: str) -> Iterator[Cell]:
     gains = view.compared(group)
     if same := [gain for gain in gains if identical(gain)]:
         text = f"{names(same)} scored exactly as the baseline did. Check that the change takes effect."
-        yield Cell(text, "Identical")
+        yield Cell(text, "Identical", items=_unnamed(view, same))
     for caveat, (heading, sentence) in EXPLANATIONS.items():
         if found := [gain for gain in gains if gain.caveat == caveat]:
-            yield Cell(sentence.format(names=names(found)), heading)
+            yield Cell(sentence.format(names=names(found)), heading, items=_unnamed(view, found))
     if text := scope(view, gains):
         yield Cell(text, "Scope")
 
 
 def scope(view: View, gains: Sequence[Gain]) -> str:
-    if not any(gain.verdict in DECIDED and gain.pairs > 1 and isnan(gain.example_variance) for gain in gains):
+    if not any(
+        gain.verdict in DECIDED and isfinite(gain.diff_low) and isnan(gain.example_variance) for gain in gains
+    ):
         return ""
     return f"A verdict on one number a run holds for this {view.split} set only."
 
@@ -63,4 +70,9 @@ def identical(gain: Gain) -> bool:
 
 
 def names(gains: Sequence[Gain]) -> str:
-    return listing([quoted(gain.variant) for gain in gains])
+    return listing([quoted(gain.variant) for gain in gains], MOST_NAMED)
+
+
+def _unnamed(view: View, gains: Sequence[Gain]) -> tuple[str, ...]:
+    """All of them, where a sentence has no room for that."""
+    return tuple(view.called(gain.variant) for gain in gains) if len(gains) > MOST_NAMED else ()
