@@ -3,6 +3,7 @@
 A study here is a function of a random generator and a true effect. It returns its verdicts, that on the effect first.
 """
 
+import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -152,11 +153,14 @@ def planned(rng: np.random.Generator, effect: float, table: str, is_tuned: bool)
     """Through the planner, which adds seeds. A tuned setting has its best value elsewhere for every variant."""
     plan = plan_of(table, is_tuned)
     best = dict(zip([arm.label for arm in plan.arms], rng.random(len(plan.arms)), strict=True))
+    luck = rng.random()  # the planner shuffles its runs, so each one's noise comes from its id
 
     def curve(run: Run) -> list[float]:
         settings = run.configuration.settings
         mistuning = 0.2 * (settings["params.x"] - best[run.arm]) ** 2 if is_tuned else 0
-        return [effect * settings["params.a"] - mistuning + rng.normal(0, RUN_NOISE)]
+        return [
+            effect * settings["params.a"] - mistuning + random.Random(f"{luck} {run.id}").gauss(0, RUN_NOISE)
+        ]
 
     rows = SeedAdder(simulate(plan, curve, Memory()), list(plan.groups)).judge().rows()
     asked = [*rows[table], *(rows["gains"] if table == "comparisons" else [])]
