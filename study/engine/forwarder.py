@@ -70,17 +70,23 @@ class Forwarder(tune.Callback):
                 self.logger.log_trial_result(iteration, run, scores)
 
     def on_trial_complete(self, trial: Any, **_: Any) -> None:
-        if run := self._runs.pop(trial.trial_id, None):
-            with self._given_up_on_error():
-                self.logger.log_trial_end(run, failed=run.has_failed)
+        self._end(trial.trial_id)
 
     def on_trial_error(self, trial: Any, **_: Any) -> None:
-        self.on_trial_complete(trial)
+        self._end(trial.trial_id)
 
     def on_experiment_end(self, **_: Any) -> None:
+        """After an interrupt some runs are still open, and W&B's logger would wait half an hour for them."""
+        for trial_id in list(self._runs):
+            self._end(trial_id)
         if not self._is_broken:
             with self._given_up_on_error():
                 self.logger.on_experiment_end(trials=[])
+
+    def _end(self, trial_id: str) -> None:
+        if run := self._runs.pop(trial_id, None):
+            with self._given_up_on_error():
+                self.logger.log_trial_end(run, failed=run.has_failed)
 
     @contextmanager
     def _given_up_on_error(self) -> Iterator[None]:

@@ -112,6 +112,18 @@ def test_a_tracker_that_breaks_is_left_behind(caplog):
     assert caplog.text.count("The study goes on without tensorboard") == 1
 
 
+def test_an_interrupt_closes_the_runs_that_are_open(tmp_path):
+    import mlflow
+
+    forwarder = trackers.callback("mlflow", "cut short", tmp_path)
+    forwarder.on_trial_start(
+        trial=SimpleNamespace(trial_id="1", config={"study": "cut short", "run": "full"})
+    )
+    forwarder.on_experiment_end()
+    [run] = mlflow.search_runs(experiment_names=["cut short"], output_format="list")
+    assert run.info.status == "FAILED"
+
+
 def test_a_missing_library_is_named_before_anything_trains(monkeypatch):
     monkeypatch.setitem(trackers.LIBRARIES, "wandb", "not_installed")
     with pytest.raises(study.StudyError, match="log_to: wandb is not installed; pip install not_installed"):
