@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from study.errors import StudyError
+from study.support.interrupts import interrupted_by
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -51,7 +52,7 @@ def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
     parser = argparse.ArgumentParser(f"study {command}", description=module.__doc__)
     module.add_arguments(parser)
     try:
-        with _interrupted_by(signal.SIGTERM, signal.SIGHUP):
+        with interrupted_by(signal.SIGTERM, signal.SIGHUP):
             return module.main(parser.parse_intermixed_args(words))
     except StudyError as error:
         from study.support.masking import masked_text
@@ -62,22 +63,3 @@ def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
         with suppress(OSError):  # the terminal may be gone
             print(f"Interrupted. {interrupt}".strip(), file=sys.stderr)
         return 130
-
-
-@contextmanager
-def _interrupted_by(*numbers: int) -> Iterator[None]:
-    """As by Ctrl-C. A signal that is ignored, as under nohup, stays so."""
-
-    def interrupt(number: int, frame: object) -> None:
-        for each in handled:  # a closing terminal or a scheduler may send it again while we tidy up
-            signal.signal(each, signal.SIG_IGN)
-        raise KeyboardInterrupt
-
-    handled = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
-    for number in handled:
-        signal.signal(number, interrupt)
-    try:
-        yield
-    finally:
-        for number in handled:
-            signal.signal(number, signal.SIG_DFL)

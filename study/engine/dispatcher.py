@@ -12,6 +12,7 @@ from study.engine.progress import Progress
 from study.engine.retries import FailureStreak, RetryPolicy
 from study.store.events import Checkpointed, Died, Event, Finished, Outcome, Printed, Scored, Started
 from study.store.records import Curve, Record
+from study.support.interrupts import raise_if_interrupted
 from study.support.masking import masked, masked_text
 from study.trainables.runs import Run
 
@@ -114,6 +115,7 @@ class Dispatcher:
                     self._release(run)
 
     def tick(self) -> None:
+        raise_if_interrupted()
         for study in self.studies:
             study.committer.flush()
             study.committer.writer.check()

@@ -36,19 +36,32 @@ def losses_end_one_trial() -> Iterator[None]:
     """Tune ends the whole experiment when Ray's memory monitor kills an actor, or a result is lost with its node."""
     from ray.air.execution._internal.actor_manager import RayActorManager
     from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError
+    from ray.tune.experiment import Trial
 
-    original = RayActorManager._actor_task_failed
+    losses = (OutOfMemoryError, ObjectLostError)
+    handle_failure, fetch_details = RayActorManager._actor_task_failed, Trial._get_default_result_or_future
 
     def as_a_death(manager: Any, tracked_actor_task: Any, exception: Exception) -> None:
-        if isinstance(exception, OutOfMemoryError | ObjectLostError):
+        if isinstance(exception, losses):
             exception = RayActorError(error_msg=str(exception).partition("\n")[0])
-        original(manager, tracked_actor_task, exception)
+        handle_failure(manager, tracked_actor_task, exception)
 
-    RayActorManager._actor_task_failed = as_a_death
+    def details_if_any(trial: Any) -> Any:
+        """Tune asks a new actor for its address, and reads the answer later."""
+        try:
+            return fetch_details(trial)
+        except losses:
+            trial._default_result_or_future = None
+            return None
+
+    RayActorManager._actor_task_failed, Trial._get_default_result_or_future = as_a_death, details_if_any
     try:
         yield
     finally:
-        RayActorManager._actor_task_failed = original
+        RayActorManager._actor_task_failed, Trial._get_default_result_or_future = (
+            handle_failure,
+            fetch_details,
+        )
 
 
 def first_pending_trial(tune_controller: Any) -> Any:

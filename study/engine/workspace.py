@@ -82,7 +82,12 @@ class Workspace:
         """The environment of a run on this node."""
         ours = {"OMP_NUM_THREADS": str(self.threads), "PYTHONUNBUFFERED": "1"}
         defaults = {"PYTHONHASHSEED": "0", "GIT_OPTIONAL_LOCKS": "0"}  # a look at git must not write to .git
-        return {**defaults, **(os.environ if self.is_remote else {}), **self.environment, **ours}
+        variables = {**defaults, **(os.environ if self.is_remote else {}), **self.environment, **ours}
+        if variables.get("PYTHONBREAKPOINT", "").startswith(
+            "ray."
+        ):  # Ray has set it, and a run is no task of Ray's
+            del variables["PYTHONBREAKPOINT"]
+        return variables
 
     def here(self, path: Path) -> Path:
         return self.parcels[path].receive() if path in self.parcels else path

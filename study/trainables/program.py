@@ -156,7 +156,12 @@ class Program:
 
     def usage(self, configuration: Configuration, accesses: Accesses, first_stage: str) -> Usage:
         """What a result depends on, from what its run was seen to touch."""
-        accesses.read -= self.sources.keys()
+        in_the_id = self.inputs.values()
+        accesses.read = {
+            path
+            for path in accesses.read - self.sources.keys()
+            if not any(map(Path(path).is_relative_to, in_the_id))
+        }
         files = self.project.dependencies(accesses, configuration.named) if self.project.snapshot else {}
         scripts = (name for name in files if name.lower().endswith(SCRIPTS))
         variables = self.variables.union(*map(self._variables_in, scripts))

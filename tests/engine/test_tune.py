@@ -121,3 +121,18 @@ def test_tune_takes_a_memory_kill_for_one_actor_s_death_and_only_meanwhile():
     assert "low on memory" in str(errors[0])
     with pytest.raises(RuntimeError, match="unexpected exception"):
         RayActorManager._actor_task_failed(manager, task, OutOfMemoryError("low on memory"))
+
+
+def test_tune_does_without_the_details_of_an_actor_that_was_killed_at_its_start(monkeypatch):
+    import ray
+    from ray.tune.experiment import Trial
+
+    def killed(reference):
+        raise ray.exceptions.OutOfMemoryError("low on memory")
+
+    monkeypatch.setattr(ray, "get", killed)
+    trial = SimpleNamespace(_default_result_or_future=ray.ObjectRef(b"1" * 28))
+    with pytest.raises(ray.exceptions.OutOfMemoryError):
+        Trial._get_default_result_or_future(trial)
+    with ray_private.losses_end_one_trial():
+        assert Trial._get_default_result_or_future(trial) is None

@@ -69,11 +69,13 @@ def enter(surroundings: Surroundings) -> None:
     os.environ.clear()
     os.environ.update(surroundings.environment)
     os.chdir(surroundings.folder)
-    sys.path[:] = dict.fromkeys([*surroundings.import_path, *sys.path])
+    root = surroundings.watch["root"] if surroundings.watch else ""
+    uncopied = [folder for folder in sys.path if root + folder not in surroundings.import_path]
+    sys.path[:] = [*surroundings.import_path, *uncopied]
     sys.argv = sys.argv[:1]
     tempfile.tempdir = None
     if surroundings.watch:
-        own = [folder for folder in surroundings.import_path if folder.startswith(surroundings.watch["root"])]
+        own = [folder for folder in surroundings.import_path if folder.startswith(root)]
         loading.yield_to_own_modules(own)
         watch(dict(surroundings.watch))
 
