@@ -38,11 +38,15 @@ def reduced(name: str, space: Spec, budget: Budget) -> Spec:
     """A shipped spec's variants of mmn-plus, with this search."""
     spec = shipped(name)
     swept = {str(value): {key: value} for key, values in spec.get("sweep", {}).items() for value in values}
+    variants = {
+        label: {key: value for key, value in values.items() if key != "description"}
+        for label, values in spec.get("variants", swept).items()
+    }
     return WIKIQA | {
         "model": "mmn-plus",
         "data.limit.train": budget.questions,
         "train.epochs": budget.epochs,
-        "variants": dict(list(spec.get("variants", swept).items())[: budget.variants]),
+        "variants": dict(list(variants.items())[: budget.variants]),
         "seeds": budget.seeds,
         "search": {"trials": budget.trials, "space": space},
     }
