@@ -71,7 +71,7 @@ class Committer:
         if self.cache.validity.objections(run, *self._checkpoints[run.id], self.cache.first_stage_id(run)):
             return b""
         self.writer.wait_for(run.id)
-        self._reported[run.id].resumed_from = self._checkpoints[run.id][0]
+        reported.resumed_from = self._checkpoints[run.id][0]
         return self.store.read_checkpoint(run.id)
 
     def start(self, run: Run, nodes: list[str]) -> None:
@@ -131,7 +131,8 @@ class Committer:
             finished=time.time(),
             **asdict(outcome),
         )
-        log = "".join(f"{part}\n" for part in [reported.output.rstrip()] if part) + _end_of(record.summary())
+        output, summary = reported.output.rstrip(), _end_of(record.summary())
+        log = f"{output}\n{summary}" if output else summary
         self.writer.submit(self.store.commit, record, log, event.examples, event.artifacts, topic=run.id)
         # A failed run keeps its checkpoint, unless that checkpoint led nowhere.
         if run.id in self._checkpoints and not (record.status == "failed" and reported.has_checkpointed):

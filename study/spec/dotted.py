@@ -1,6 +1,6 @@
 """Nested settings as flat dotted names, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import Any
 
@@ -53,3 +53,15 @@ def override(base: Settings, changes: Settings) -> Settings:
         if old in changes or not any(overlaps(old, new) for new in changes)
     }
     return kept | changes
+
+
+def texts_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Every value that is text, however deep, with its dotted key."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from texts_in(item, f"{key}.{name}" if key else str(name))
+    elif isinstance(value, list):
+        for item in value:
+            yield from texts_in(item, key)
+    elif isinstance(value, str):
+        yield key, value

@@ -10,10 +10,10 @@ from pydantic import BaseModel, ValidationError
 
 from study.errors import SettingError, StudyError, suggest
 from study.protocol import Layer, Settings
-from study.spec.dotted import flatten, overlaps
+from study.spec.dotted import flatten, overlaps, texts_in
 from study.spec.schema import DESCRIPTION, Metric, Paper, Resources, Spec
 from study.spec.search import Search
-from study.spec.yaml_text import Doubtful, advice_on, parse, texts_in
+from study.spec.yaml_text import Doubtful, advice_on, parse
 from study.support.masking import HIDDEN
 
 NAMED = ("data", "encoder", "model")  # `model: mmn` is short for `model: {name: mmn}`

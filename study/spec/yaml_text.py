@@ -3,7 +3,6 @@
 import io
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from ruamel.yaml import YAML, ScalarNode
@@ -62,18 +61,6 @@ def dump(keys: dict[str, Any]) -> str:
     yaml.width, yaml.allow_unicode = 100, True
     yaml.dump(keys, text)
     return text.getvalue()
-
-
-def texts_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    """Every value that is text, however deep, with its dotted key."""
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from texts_in(item, f"{key}.{name}" if key else str(name))
-    elif isinstance(value, list):
-        for item in value:
-            yield from texts_in(item, key)
-    elif isinstance(value, str):
-        yield key, value
 
 
 class _Constructor(SafeConstructor):

@@ -10,8 +10,8 @@ from typing import Any
 
 from study.errors import StudyError
 from study.protocol import Entry, Location, Settings, Trainable
+from study.spec.dotted import texts_in
 from study.spec.schema import Metric
-from study.spec.yaml_text import texts_in
 from study.store.events import Accesses
 from study.store.records import Usage
 from study.support import libraries

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from study.errors import SettingError
 from study.protocol import Context, Layer, Result, Settings, Trainable
-from study.spec.dotted import nest, override
+from study.spec.dotted import nest, override, texts_in
 from study.trainables.command import python
 from study.trainables.command.reading import Reader
 from study.trainables.command.running import run
@@ -83,7 +83,8 @@ class Command(Trainable):
         params = section(settings, "params")
         arguments = self.template.fill(params, {name: f"{{{name}}}" for name in self.template.of_the_run})
         values = [argument.partition("=")[2] for argument in arguments]
-        return [word for word in dict.fromkeys([*arguments, *values, *_texts(params)]) if word]
+        texts = [text for _, text in texts_in(params)]
+        return [word for word in dict.fromkeys([*arguments, *values, *texts]) if word]
 
     def fit(self, settings: Settings, seed: int, context: Context) -> Iterator[Result]:
         params = section(settings, "params")
@@ -117,11 +118,3 @@ def _check_read(read: Mapping[str, str], read_from: str | None) -> None:
                 raise SettingError(f"read.{key}", r"needs one group for the number, as in 'val loss (\S+)'")
         except re.error as error:
             raise SettingError(f"read.{key}", f"is not a regular expression: {error}") from None
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
