@@ -21,6 +21,7 @@ from study.support import libraries
 from study.support.files import build_once, cache_folder
 from study.support.gc_pause import uncollected
 from study.support.imports import imported_meanwhile
+from study.support.interrupts import held_back
 from study.trainables.sources import PACKAGE
 
 NODE_SECONDS = 60  # for a node to answer
@@ -158,7 +159,10 @@ def _initialised(purpose: str, **options: Any) -> Iterator[str]:
     with ray_private.quiet_about_dead_workers():
         try:
             try:
-                context = ray.init(**options)
+                with held_back(
+                    signal.SIGHUP
+                ):  # a closing terminal must not end Ray while we still talk to it
+                    context = ray.init(**options)
             except Exception as error:
                 raise StudyError(
                     f"cannot {purpose}: {str(error).strip().partition(os.linesep)[0]}"

@@ -27,6 +27,16 @@ def interrupted_by(*numbers: int) -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
+@contextmanager
+def held_back(*numbers: int) -> Iterator[None]:
+    """This process still gets these signals, at the latest afterwards. Processes that it starts meanwhile never do."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def raise_if_interrupted() -> None:
     """For long loops: Python drops an exception that a signal raises inside a finaliser."""
     if _received:

@@ -66,6 +66,7 @@ def main(folder: Path, earlier_error: str) -> NoReturn:
 
 
 def enter(surroundings: Surroundings) -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])  # Ray's processes hold some signals back
     os.environ.clear()
     os.environ.update(surroundings.environment)
     os.chdir(surroundings.folder)
