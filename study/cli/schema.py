@@ -35,12 +35,13 @@ def main(args: argparse.Namespace) -> int:
 def sections() -> dict[str, list[tuple[str, "type[BaseModel]"]]]:
     """Each section's classes, with what a class applies to."""
     from study.qa.data import DataSettings
-    from study.qa.encoders.static import ENCODERS
+    from study.qa.encoders.static import ENCODERS, Glove, SpacyPackage
     from study.qa.settings import TrainSettings, TransformerSettings
     from study.spec.schema import Metric, Paper, Resources, Search, Spec
     from study.zoo.registry import BY_TASK
 
-    encoders = [("GloVe" if "glove" in name else name, kind.Settings) for name, kind in ENCODERS.items()]
+    families = {Glove: "GloVe", SpacyPackage: "spaCy"}
+    encoders = [(families.get(kind, name), kind.Settings) for name, kind in ENCODERS.items()]
     return {
         "": [("", Spec)],
         "metric": [("", Metric)],

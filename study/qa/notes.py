@@ -27,7 +27,7 @@ def describe(settings: Settings) -> Description:
 
 def encoder_notes(settings: Settings) -> Iterator[str]:
     encoder = encoder_of(settings)
-    if isinstance(encoder, Glove) and "trimmed" in (file := encoder.file().name):
+    if isinstance(encoder, Glove) and "trimmed" in (file := encoder.place().name):
         yield f"{encoder.name} was read from {file}, which has only part of its words."
 
 

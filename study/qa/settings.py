@@ -19,7 +19,7 @@ class TableSettings(EncoderSettings):
 
 
 class VectorFileSettings(TableSettings):
-    path: str = Field(description="A GloVe or word2vec text file, gzipped or not.")
+    path: str = Field(description="A GloVe or word2vec text file, gzipped or not, or a spaCy model's folder.")
 
 
 class TransformerSettings(SettingsBlock):

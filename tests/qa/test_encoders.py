@@ -5,9 +5,11 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from study.errors import StudyError
-from study.qa.encoders.static import ENCODERS, conditioned
+from study.qa.encoders.prepare import tokens_folder
+from study.qa.encoders.static import ENCODERS, MINILM, conditioned
 from study.qa.notes import encoder_notes
 from study.qa.settings import TableSettings
+from tests.qa.runs import resolved
 
 CLEAN = "cat 1 2 3\ndog 0 -1 0.5\nmat 4 4 1\n"
 
@@ -95,3 +97,55 @@ def test_a_narrowed_table_does_not_depend_on_the_thread_count():
         with threadpool_limits(threads):
             narrowed.append(conditioned(table, table, TableSettings()))
     assert np.array_equal(*narrowed)
+
+
+def test_a_whole_word_is_the_mean_of_minilms_states(real_data):
+    import torch
+    from transformers import AutoModel, AutoTokenizer
+
+    words = ["king", "uncopyrightable", ",", "1984", "x" * 5000]
+    batch = AutoTokenizer.from_pretrained(MINILM)(words, padding=True, return_tensors="pt")
+    with torch.no_grad():
+        states = AutoModel.from_pretrained(MINILM)(**batch).last_hidden_state
+    mask = batch["attention_mask"][..., None]
+    encoder = ENCODERS["minilm-words"]("minilm-words", dim=384, normalize=False)
+    np.testing.assert_allclose(encoder.vectors(words), (states * mask).sum(1) / mask.sum(1), atol=1e-4)
+    assert encoder.tokenize(["Uncopyrightable!"]) == [["uncopyrightable", "!"]]
+
+
+def test_encoders_of_one_checkpoint_do_not_share_their_tokens(real_data):
+    table, words = (resolved({"data": "demo", "encoder": name}) for name in ("minilm-table", "minilm-words"))
+    assert tokens_folder(table) != tokens_folder(words)
+
+
+def spacy_model(folder, vectors):
+    import spacy
+
+    pipeline = spacy.blank("xx")
+    for word, vector in vectors.items():
+        pipeline.vocab.set_vector(word, np.array(vector, np.float32))
+    folder.parent.mkdir(exist_ok=True)
+    pipeline.to_disk(folder)
+    return ENCODERS["file"]("file", path=str(folder), normalize=False)
+
+
+def test_a_spacy_model_gives_its_vectors_as_a_folder_and_as_a_package(tmp_path, monkeypatch):
+    package = tmp_path / "en_core_web_md"
+    folder = spacy_model(package / "1.0", {"Cat": [9, 9], "cat": [1, 2], "Paris": [3, 4], "NATO": [5, 6]})
+    (package / "__init__.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    for encoder in (folder, ENCODERS["en_core_web_md"]("en_core_web_md", normalize=False)):
+        vectors = encoder.vectors(["cat", "paris", "nato", "unseen"])
+        assert vectors[:3].tolist() == [[1, 2], [3, 4], [5, 6]]
+        assert 0 < abs(vectors[3]).max() <= 0.3
+
+
+def test_a_spacy_model_that_cannot_serve_says_why(tmp_path):
+    with pytest.raises(StudyError, match="has no word vectors"):
+        spacy_model(tmp_path / "small", {}).vectors(["cat"])
+    cut = spacy_model(tmp_path / "cut", {"cat": [1, 2]})
+    (tmp_path / "cut/vocab/vectors").write_bytes(b"")
+    with pytest.raises(StudyError, match="cannot read its vectors"):
+        cut.vectors(["cat"])
+    with pytest.raises(StudyError, match="spacy download en_core_web_md"):
+        ENCODERS["en_core_web_md"]("en_core_web_md").revision()

@@ -65,7 +65,7 @@ def test_settings_without_effect_are_left_out(choice, idle):
         ({"train.lr": float("nan")}, "train.lr: .*finite"),
         ({"train.epoch": 2}, "train.epoch: .*did you mean epochs"),
         ({"trian.lr": 1}, "did you mean train"),
-        ({"encoder": "minilm"}, "encoder.name: .*minilm-table"),
+        ({"encoder": "minilm"}, "encoder.name: .*did you mean minilm-"),
         ({"encoder": "file"}, "encoder.path: is missing"),
         ({"data.limt": 5}, "data.limt: .*did you mean limit"),
     ],

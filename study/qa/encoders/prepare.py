@@ -56,7 +56,8 @@ def _lengths(settings: Settings) -> list[Any]:
 def tokens_folder(settings: Settings) -> Path:
     encoder = encoder_of(settings)
     values = encoder.settings.model_dump(include={"dim", "normalize"})
-    return _folder("tokens", texts_folder(settings).name, encoder.revision(), values, _lengths(settings))
+    reading = type(encoder).__name__, encoder.revision(), values  # two encoders share MiniLM's revision
+    return _folder("tokens", texts_folder(settings).name, reading, _lengths(settings))
 
 
 def _splits(settings: Settings) -> dict[str, Sequence[data.Question]]:

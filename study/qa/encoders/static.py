@@ -1,9 +1,8 @@
 """Static encoders: text to tokens, and each token to a vector that does not depend on the data set."""
 
-import gzip
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,13 +12,14 @@ from threadpoolctl import threadpool_limits
 
 from study.errors import StudyError
 from study.qa.encoders.downloads import GLOVE, glove_file, hub_file
+from study.qa.encoders.vector_files import spacy_package, spacy_vectors, spacy_vocabulary_folder, text_vectors
 from study.qa.settings import EncoderSettings, TableSettings, VectorFileSettings
 from study.support.files import content_digest, local_copy
 from study.zoo.settings import SettingsBlock
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 WORD = re.compile(r"\w+|[^\w\s]")
-COMMON_WORDS = 30_000  # a vector file's first rows, which set its centre, axes and scale
+FITTED_WORDS = 4000  # MiniLM's most common words, which set the centre, axes and scale of all words
 
 
 Located = tuple[list[str], list[tuple[int, int]]]  # a text's tokens, and the characters of each
@@ -109,41 +109,74 @@ class MiniLmTable(WordPieces):
     def tokenizer_file(self) -> Path:
         return hub_file(MINILM, "tokenizer.json", self.commit)
 
+    def weights_file(self) -> Path:
+        return hub_file(MINILM, "model.safetensors", self.revision())
+
     def vectors(self, tokens: Sequence[str]) -> np.ndarray:
         from safetensors import safe_open
 
-        with safe_open(hub_file(MINILM, "model.safetensors", self.revision()), "numpy") as weights:
+        with safe_open(self.weights_file(), "numpy") as weights:
             table = weights.get_tensor("embeddings.word_embeddings.weight")
         rows = self.tokenizer.get_vocab()
         return conditioned(table[[rows.get(token, rows["[UNK]"]) for token in tokens]], table, self.settings)
 
 
-class VectorFile(Encoder):
-    Settings: ClassVar[type[SettingsBlock]] = VectorFileSettings
+class MiniLmWords(Encoder):
+    """Whole words, each through all of MiniLM's layers."""
 
-    def file(self) -> Path:
-        path = local_copy(self.settings.path)
-        if not path.is_file():
-            fix = "; a transformer's folder goes under encoder.name" if path.is_dir() else ""
-            raise StudyError(f"encoder.path: there is no file {path}{fix}")
-        return path
+    Settings = TableSettings
+
+    @cached_property
+    def minilm(self) -> MiniLmTable:
+        minilm = MiniLmTable(MINILM)
+        minilm.commit = self.commit
+        return minilm
 
     def revision(self) -> str:
-        return content_digest(self.file())
+        return self.minilm.revision()
+
+    @cached_property
+    def states(self) -> Callable[[Sequence[str]], np.ndarray]:
+        from study.qa.encoders.word_states import WordStates
+
+        hub_file(MINILM, "config.json", self.revision())
+        return WordStates(self.minilm.weights_file().parent, self.minilm.tokenizer)
+
+    @cached_property
+    def common(self) -> np.ndarray:
+        rows = self.minilm.tokenizer.get_vocab()  # whole words stand in the order of their frequency
+        words = sorted((piece for piece in rows if piece.isalpha() and len(piece) > 1), key=rows.get)
+        return self.states(words[:FITTED_WORDS])
 
     def vectors(self, tokens: Sequence[str]) -> np.ndarray:
-        path, wanted = self.file(), set(tokens)
-        common: list[np.ndarray] = []
-        found: dict[str, np.ndarray] = {}
-        for number, word, numbers in _rows(path):
-            # Text is lower-cased, so a cased entry stands in where the file has no other.
-            is_wanted = word in wanted or (word.lower() in wanted and word.lower() not in found)
-            if is_wanted or len(common) < COMMON_WORDS:
-                vector = _vector(numbers, len(common[0]) if common else None, f"{path}, line {number}")
-                if len(common) < COMMON_WORDS:
-                    common.append(vector)
-                if is_wanted:
-                    found[word.lower()] = vector
+        return conditioned(self.states(tokens), self.common, self.settings)
+
+
+class VectorFile(Encoder):
+    """A text file, or a spaCy model."""
+
+    Settings: ClassVar[type[SettingsBlock]] = VectorFileSettings
+
+    def place(self) -> Path:
+        return local_copy(self.settings.path)
+
+    def source(self) -> Path:
+        place = self.place()
+        if not place.exists():
+            raise StudyError(f"encoder.path: there is no file {place}")
+        if not (source := spacy_vocabulary_folder(place) if place.is_dir() else place):
+            raise StudyError(
+                f"encoder.path: {place} is no spaCy model with vectors; "
+                "a transformer's folder goes under encoder.name"
+            )
+        return source
+
+    def revision(self) -> str:
+        return content_digest(self.source())
+
+    def vectors(self, tokens: Sequence[str]) -> np.ndarray:
+        path = self.source()
+        common, found = (spacy_vectors if path.is_dir() else text_vectors)(path, set(tokens))
         if not found and self.reads_a_corpus:
             raise StudyError(f"{path}: it has a vector for none of the data's words")
         table = np.stack(common)
@@ -152,43 +185,26 @@ class VectorFile(Encoder):
         return conditioned(vectors, table, self.settings)
 
 
-def _rows(path: Path) -> Iterator[tuple[int, str, str]]:
-    """Line number, word and the rest, without word2vec's header of two counts."""
-    try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as lines:
-            width = 0
-            for number, line in enumerate(lines, 1):
-                if line.strip() and not (number == 1 and re.fullmatch(r"\d+\s+\d+\s*", line)):
-                    word, _, numbers = line.replace("\t", " ").partition(" ")
-                    width = width or len(numbers.split())
-                    if not re.match(r"\s*[-+]?\.?\d", numbers):
-                        word, *rest = line.rsplit(None, width)  # an entry such as ". . ." holds spaces
-                        numbers = " ".join(rest)
-                    yield number, word, numbers
-    except (OSError, EOFError, UnicodeError) as error:
-        raise StudyError(f"{path}: not a GloVe or word2vec file in UTF-8 text ({error})") from None
-
-
-def _vector(numbers: str, dim: int | None, place: str) -> np.ndarray:
-    try:
-        vector = np.array(numbers.split(), np.float32)
-    except ValueError:
-        vector = np.empty(0, np.float32)
-    if not len(vector) or len(vector) != (dim or len(vector)) or not np.isfinite(vector).all():
-        raise StudyError(f"{place}: expected a word and {dim or 'its'} numbers, separated by spaces")
-    return vector
-
-
 class Glove(VectorFile):
     Settings = TableSettings
 
-    def file(self) -> Path:
+    def place(self) -> Path:
         return glove_file(self.name)
+
+
+class SpacyPackage(VectorFile):
+    Settings = TableSettings
+
+    def place(self) -> Path:
+        return spacy_package(self.name)
 
 
 ENCODERS: dict[str, type[Encoder]] = {
     "random": RandomVectors,
     "minilm-table": MiniLmTable,
+    "minilm-words": MiniLmWords,
     "file": VectorFile,
+    "en_core_web_md": SpacyPackage,
+    "en_core_web_lg": SpacyPackage,
     **{f"{release}.{dim}d": Glove for release, (dims, _) in GLOVE.items() for dim in dims},
 }

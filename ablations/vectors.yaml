@@ -1,0 +1,15 @@
+# The third variant needs spaCy and its model: pip install spacy && python -m spacy download en_core_web_lg
+description: Which static word vectors serve best, over three models and two data sets?
+extends: common/wikiqa.yaml
+seeds: 3
+across:
+  mmn-plus on WikiQA: {}
+  mmn-plus on TREC-QA: {data: trecqa}
+  cam on WikiQA: {model: cam}
+  cam on TREC-QA: {model: cam, data: trecqa}
+  mmn on WikiQA: {model: mmn}
+  mmn on TREC-QA: {model: mmn, data: trecqa}
+variants:
+  minilm-table: {encoder: minilm-table, description: MiniLM's table of word pieces}
+  minilm-words: {encoder: minilm-words, description: each whole word read by MiniLM}
+  spaCy: {encoder: {name: en_core_web_lg, dim: 300}, description: spaCy's large English vectors}
