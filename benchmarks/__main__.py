@@ -19,7 +19,7 @@ NAMES = {
     "questions": "false findings and power for components, groups, folds, scoring functions and imports",
     "step": "MMN's training step, against the transcribed equations",
     "fusion": "16 seeds of MMN trained together, against one at a time; on CUDA where there is one",
-    "fusion_demo": "the same on the demo corpus, with no data or download",
+    "gpu": "every model on CUDA against the CPU, then fused seeds; needs no Ray, data or download",
     "bilstm": "a Bi-LSTM epoch, against the textbook loop",
     "transformer": "fine-tuning and prediction, against CrossEncoder; needs the `benchmarks` extra",
     "empty": "1,000 empty runs, against Ray Tune",

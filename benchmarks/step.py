@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.tasks import WIKIQA, prepared
 from benchmarks.timing import Row, cpu_seconds, medians, speedup
 from study.qa.tasks.build import build_task
-from study.qa.training.loop import Learner, backward_alone
+from study.qa.training.loop import Learner, backward
 from tests.models.transcription import transcribed
 
 STEPS, QUICK_STEPS = 40, 3
@@ -32,7 +32,7 @@ def measure(scratch: Path, quick: bool) -> Iterator[Row]:
         def steps(count: int) -> None:
             for rows, batch in zip(plan[:count], batches, strict=False):
                 if whole:
-                    backward_alone({learner: rows})
+                    backward(task, rows)
                     learner.updater.step(task.settings.lr)
                 else:
                     task.model.zero_grad()

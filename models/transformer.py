@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .inputs import Batch, Text
 from .settings import ModelSettings
 
 # A batch goes through the network in passes of like length. By device: the most padding and tokens in a pass.
 PASSES = {"cpu": (128, 2048), "cuda": (4096, 32768)}
+# Without cuDNN's, which plans anew for each shape.
+ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def passes(lengths: Sequence[int], padding: int, size: int) -> Iterator[slice]:
@@ -45,7 +48,7 @@ class Backbone(nn.Module):
 
     def _in_precision(self, *arguments: Any, **named: Any) -> Any:
         """Only the body runs in bf16. The head does not, since scores with 8 bits of precision would often tie."""
-        with torch.autocast(self.network.device.type, torch.bfloat16, self.bf16):
+        with torch.autocast(self.network.device.type, torch.bfloat16, self.bf16), sdpa_kernel(ATTENTION):
             output = self._body(*arguments, **named)
         for name in output.keys() & {"last_hidden_state", "pooler_output"}:
             output[name] = output[name].to(self.network.dtype)

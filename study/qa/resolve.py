@@ -1,13 +1,10 @@
 """Layers of flat settings to one checked, complete configuration."""
 
 import re
-import shutil
-import subprocess
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -223,8 +220,7 @@ def _train(
         idle.append("precision")
     if not fine_tunes or (preset and preset.needs_transformer):
         idle.append("head_lr")
-    values = {key: value for key, value in values.items() if key not in idle}
-    return values | ({"precision": native_precision()} if values.get("precision") == "auto" else {})
+    return {key: value for key, value in values.items() if key not in idle}
 
 
 def _transfer(layers: Sequence[Settings], sections: Sections, task: data.TaskKind) -> dict[str, Any]:
@@ -248,15 +244,3 @@ def first_stage(settings: Settings) -> Settings | None:
             key: value for key, value in settings.items() if key.startswith(("encoder.", "model."))
         }
     return None
-
-
-@cache
-def native_precision() -> str:
-    """bf16 where this machine's GPU, or without one its CPU, computes it in hardware."""
-    if shutil.which("nvidia-smi"):
-        query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
-        answer = subprocess.run(query, capture_output=True, text=True)
-        if not answer.returncode and (versions := answer.stdout.split()):
-            return "bf16" if min(map(float, versions)) >= 8 else "fp32"
-    cpu = Path("/proc/cpuinfo")
-    return "bf16" if cpu.exists() and {"avx512_bf16", "amx_bf16"} & set(cpu.read_text().split()) else "fp32"

@@ -73,7 +73,7 @@ class TrainSettings(SettingsBlock):
     lr: float = Field(1e-3, gt=0, description="The learning rate; when fine-tuning, the transformer's.")
     head_lr: float = Field(1e-2, gt=0, description="The rate of a model on top of a fine-tuned transformer.")
     precision: Literal["auto", "bf16", "fp32"] = Field(
-        "auto", description="A transformer's arithmetic. `auto` goes by the machine that starts the study."
+        "auto", description="A transformer's arithmetic. `auto` is bf16 on a device that has it in hardware."
     )
     rho: float = Field(
         0.9, gt=0, lt=1, description="Decay of RMSprop's and AdaDelta's mean squared gradient."

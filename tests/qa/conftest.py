@@ -1,6 +1,6 @@
 import pytest
 
-from tests.qa.checkpoints import tiny_checkpoint
+from benchmarks.checkpoints import tiny_checkpoint
 
 
 @pytest.fixture(scope="session")

@@ -13,8 +13,8 @@ from torch.utils._pytree import tree_leaves
 from study.qa.tasks import build
 from study.qa.trainable import qa
 from study.qa.training import fit
-from study.qa.training.fusion import backward_fused
-from study.qa.training.loop import Learner, backward_alone
+from study.qa.training.fusion import FusedSeeds
+from study.qa.training.loop import Learner, Step, backward
 from study.zoo.layers import Dropout
 from tests.qa.runs import SMALL, context_for, curve, resolved
 
@@ -180,15 +180,14 @@ class OneDevice(TorchDispatchMode):
         return operation(*arguments, **named or {})
 
 
-@pytest.mark.parametrize(("backward", "seeds"), [(backward_alone, 1), (backward_fused, 2)])
 @pytest.mark.parametrize("values", [{"model.reader": 4}, PRINTED | {"model.init": "normal"}], ids=str)
-def test_a_step_stays_on_its_device_and_reads_nothing_back(tmp_path, values, backward, seeds):
+def test_a_step_stays_on_its_device_and_reads_nothing_back(tmp_path, values):
     """A meta tensor has no values, so whatever would make the host wait for a GPU raises."""
     settings = resolved(TINY, values, {"model.hops": 1, "train.optimizer": "rmsprop"})
     context = context_for(settings, tmp_path, device="meta")
-    learners = [Learner(build.build_task(settings, seed, context), seed) for seed in range(seeds)]
+    first, second = (Learner(build.build_task(settings, seed, context), seed) for seed in range(2))
+    fused = FusedSeeds([first, second])
     with OneDevice():
-        losses = backward({learner: np.arange(2 + learner.seed) for learner in learners})
-        for learner, loss in zip(learners, losses, strict=True):
-            learner.updater.step(0.1)
-            assert loss.is_meta
+        fused.step({first: Step(np.arange(2), 0.1), second: Step(np.arange(3), 0.1)})
+        assert backward(first.task, np.arange(2)).is_meta
+        first.updater.step(0.1)

@@ -131,7 +131,7 @@ def test_passes_cover_every_pair_within_their_limits():
 def test_settings_on_a_transformer(tmp_path, tiny):
     settings = resolved(SMALL, {"encoder": "roberta-large"})
     assert resolved(settings) == settings
-    assert settings["train.precision"] in ("bf16", "fp32")
+    assert settings["train.precision"] == "auto"
     assert (settings["train.lr"], settings["train.average"], settings["model.answer_length"]) == (3e-5, 0, 96)
     assert "train.head_lr" not in resolved(settings, {"model": "cross-encoder"})
     assert not {"train.head_lr", "train.precision"} & resolved(settings, {"encoder": "random"}).keys()

@@ -13,13 +13,13 @@ from torch import distributed
 from study.qa.tasks.base import summed
 from study.qa.tasks.build import build_task
 from study.qa.trainable import qa
-from study.qa.training.loop import Learner, backward_alone
+from study.qa.training.loop import backward
 from tests.qa.runs import SMALL, context_for, curve, resolved
 
 
 def loss_and_gradient(task, rows):
     task.model.zero_grad()
-    [loss] = backward_alone({Learner(task, 0): rows})
+    loss = backward(task, rows)
     gradient = torch.cat([weight.grad.flatten() for weight in task.model.parameters()])
     return [summed(loss, task.context).item() / task.terms(rows), *gradient.tolist()]
 

@@ -30,21 +30,34 @@ class StaticInputs:
     def put(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=True)
 
-    def _text(self, sentences: Tensor, lengths: np.ndarray, rows: np.ndarray) -> Text:
-        ids = F.embedding(self.put(rows), sentences[:, : lengths[rows].max()]).long()
+    def _text(self, sentences: Tensor, rows: np.ndarray) -> Text:
+        ids = F.embedding(self.put(rows), sentences).long()
         return Text(F.embedding(ids, self.table), ids > 0, ids, self.rarity.take(ids))
 
     def batch(self, rows: np.ndarray, neighbours: "Neighbours | None" = None) -> Batch:
         """These questions with all their candidates."""
         return self.gather(rows, *self.tokens.answers_of(rows), neighbours)
 
+    def widths(self, rows: np.ndarray, answers: np.ndarray) -> tuple[int, int]:
+        """The tokens kept of the longest of these questions, and of these answers."""
+        return (
+            min(self.tokens.question_lengths[rows].max(), self.questions.shape[1]),
+            min(self.tokens.answer_lengths[answers].max(), self.answers.shape[1]),
+        )
+
     def gather(
-        self, rows: np.ndarray, answers: np.ndarray, owner: np.ndarray, neighbours: "Neighbours | None"
+        self,
+        rows: np.ndarray,
+        answers: np.ndarray,
+        owner: np.ndarray,
+        neighbours: "Neighbours | None",
+        widths: tuple[int, int] | None = None,
     ) -> Batch:
         """Arguments with a row for each seed give a batch with that leading dimension."""
+        m, n = widths or self.widths(rows, answers)
         return Batch(
-            self._text(self.questions, self.tokens.question_lengths, rows),
-            self._text(self.answers, self.tokens.answer_lengths, answers),
+            self._text(self.questions[:, :m], rows),
+            self._text(self.answers[:, :n], answers),
             self.put(owner),
             neighbours.pools(rows, answers) if neighbours else None,
         )

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from study.protocol import Settings
 from study.qa.data import SPLITS
+from study.qa.devices import precision
 from study.qa.encoders.batches import StaticInputs
 from study.qa.encoders.pretrained import HEAD_CLASSES, checkpoint_facts, quiet_transformers, rows_of
 from study.qa.encoders.tokens import Tokens, mapped
@@ -34,8 +35,8 @@ class PairInputs(StaticInputs):
         rows = rows_of(tokenizer, tokens.vocabulary()[1:], checkpoint_facts(encoder)["unknown"])
         self.ids = self.put(np.array([-1, *rows]) + 1)
 
-    def _text(self, sentences: Tensor, lengths: np.ndarray, rows: np.ndarray) -> Text:
-        text = super()._text(sentences, lengths, rows)
+    def _text(self, sentences: Tensor, rows: np.ndarray) -> Text:
+        text = super()._text(sentences, rows)
         return text._replace(ids=self.ids.take(text.ids))
 
 
@@ -44,18 +45,18 @@ def keeps_head(settings: Settings, encoder: Path) -> bool:
 
 
 def load_backbone(settings: Settings, encoder: Path, device: str) -> Backbone:
-    found = checkpoint_facts(encoder)
+    found, in_bf16 = checkpoint_facts(encoder), precision(settings, device) == "bf16"
     with quiet_transformers() as library:
         kind = getattr(library, f"AutoModel{HEAD_CLASSES[found['head']]}")
         network = kind.from_pretrained(encoder, local_files_only=True, dtype=torch.float32)
-        if device == "cpu" and settings["train.precision"] == "bf16":
+        if device == "cpu" and in_bf16:
             network.set_attn_implementation("eager")  # the fused kernel is the slower one there
     network = network if keeps_head(settings, encoder) else network.base_model
     if not settings.get("encoder.dropout", True):
         for layer in network.modules():
             if isinstance(layer, torch.nn.Dropout):
                 layer.p = 0.0
-    backbone = Backbone(network, found["template"], found["pad"], settings["train.precision"] == "bf16")
+    backbone = Backbone(network, found["template"], found["pad"], in_bf16)
     if not settings.get("encoder.train_words"):
         backbone.fix_words()
     return backbone.to(device)
@@ -116,7 +117,7 @@ def stored_features(settings: Settings, encoder: Path, tokens: Path, inputs: Pai
         np.save(folder / "own", own)
 
     device = torch.device(inputs.device).type
-    key = [_code(), tokens.name, encoder.name, has_own, settings["train.precision"], device]
+    key = [_code(), tokens.name, encoder.name, has_own, precision(settings, inputs.device), device]
     folder = build_once(cache_folder() / "prepared" / f"features-{digest(key)}", write)
     states, own = mapped(folder / "states.npy"), mapped(folder / "own.npy")
 

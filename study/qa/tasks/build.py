@@ -8,6 +8,7 @@ from torch import nn
 
 from study.errors import StudyError
 from study.protocol import Context, Settings
+from study.qa.devices import use_no_compiler
 from study.qa.encoders.batches import StaticInputs, resident
 from study.qa.encoders.windows import Windows
 from study.qa.sections import model_settings, preset_of, section, task_of, train_settings
@@ -43,6 +44,8 @@ def build_model(settings: Settings, dim: int) -> nn.Module:
 
 
 def whole_model(settings: Settings, dim: int, seed: int, context: Context) -> nn.Module:
+    if context.device.startswith("cuda"):
+        use_no_compiler()
     torch.manual_seed(seed)
     model = build_model(settings, dim)
     if encoder := context.inputs.get("encoder"):

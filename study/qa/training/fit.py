@@ -13,8 +13,8 @@ from study.qa.tasks.extraction import Extraction
 from study.qa.tasks.selection import Selection
 from study.qa.training.artifacts import save_artifacts
 from study.qa.training.case import trace_case
-from study.qa.training.fusion import backward_fused
-from study.qa.training.loop import Learner, backward_alone, train
+from study.qa.training.fusion import FusedSeeds
+from study.qa.training.loop import Learner, train, train_epoch
 from study.zoo.mmn.selection import Mmn
 
 
@@ -25,7 +25,8 @@ def fit(settings: Settings, contexts: Mapping[int, Context]) -> Iterator[tuple[i
         if earlier := task.context.inputs.get("first_stage"):
             task.model.load_state_dict(load_file(earlier / "weights.safetensors"))
     learners = [Learner(task, seed) for seed, task in tasks.items()]
-    yield from train(learners, backward_fused if len(learners) > 1 else backward_alone)
+    unfinished = [learner for learner in learners if not learner.is_over]
+    yield from train(unfinished, FusedSeeds(unfinished).train_epoch if len(unfinished) > 1 else train_epoch)
     for learner in learners:
         if learner.task.context.final and not learner.diverged:
             learner.task.model.load_state_dict(learner.best)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from math import isfinite
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -34,6 +35,11 @@ class TrainingProgress:
         return self.epochs >= max(settings.epochs, 1) or out_of_patience
 
 
+class Step(NamedTuple):
+    rows: np.ndarray  # the batch's questions
+    lr: float
+
+
 class Learner:
     """One seed's model, optimizer, progress and best weights."""
 
@@ -50,15 +56,19 @@ class Learner:
     def is_over(self) -> bool:
         return self.diverged or self.progress.is_over(self.task.settings)
 
-    def begin_epoch(self) -> Sequence[np.ndarray]:
-        """The epoch's batches. Each epoch seeds itself, so a checkpoint needs no generator's state."""
+    def begin_epoch(self) -> list[Step]:
+        """The epoch's steps. Each epoch seeds itself, so a checkpoint needs no generator's state."""
         context, rng = self.task.context, np.random.default_rng([self.seed, self.progress.epochs])
         dropout_seed = int(rng.integers(2**62)) + context.rank
         torch.manual_seed(dropout_seed)
         # Fused seeds cannot share the global generator, so each has its own with the same stream.
         self.generator = torch.Generator(context.device).manual_seed(dropout_seed)
         self.task.model.train()
-        return self.task.plan(rng)
+        batches, settings = self.task.plan(rng), self.task.settings
+        return [
+            Step(rows, learning_rate(settings, self.progress.epochs, number, len(batches)))
+            for number, rows in enumerate(batches)
+        ]
 
     def end_epoch(self, loss: float | None) -> Result:
         """Score dev, note the best weights, and write a checkpoint."""
@@ -96,42 +106,35 @@ class Learner:
         self.updater.load_state_dict(state["updater"])
 
 
-# Given each learner's batch, it sets their weights' gradients and returns their losses, summed over the batch.
-Backward = Callable[[Mapping[Learner, np.ndarray]], Sequence[Tensor]]
-
-
-def backward_alone(batches: Mapping[Learner, np.ndarray]) -> Sequence[Tensor]:
-    """One seed's step. With several workers, each takes a share of the batch and returns that share's loss."""
-    [(learner, batch)] = batches.items()
-    task, context = learner.task, learner.task.context
+def backward(task: QuestionTask, batch: np.ndarray) -> Tensor:
+    """Set the weights' gradients. With several workers, each takes a share of the batch and returns its loss."""
+    context = task.context
     share = batch[context.rank :: context.world_size]
     # A worker with no share must still join the exchange of gradients.
     loss = task.loss(share) if len(share) else 0 * task.loss(batch[:1])
     # DDP takes the mean over workers, which the factor turns into their sum.
     (loss * context.world_size / task.terms(batch)).backward()
-    return [loss.detach()]
+    return loss.detach()
 
 
-def train_epoch(learners: Sequence[Learner], backward: Backward = backward_alone) -> dict[Learner, float]:
-    """Train each learner's next epoch, all in step, and return their mean losses."""
-    plans = {learner: learner.begin_epoch() for learner in learners}
-    # The totals stay on the device until the end, so that no step waits for it.
-    totals = {learner: torch.zeros((), device=learner.task.context.device) for learner in learners}
-    for step in range(max(map(len, plans.values()))):
-        batches = {learner: plan[step] for learner, plan in plans.items() if step < len(plan)}
-        for learner, loss in zip(batches, backward(batches), strict=True):
-            settings, epoch = learner.task.settings, learner.progress.epochs
-            learner.updater.step(learning_rate(settings, epoch, step, len(plans[learner])))
-            totals[learner] += loss
-    return {
-        learner: summed(totals[learner], learner.task.context).item() / sum(map(learner.task.terms, plan))
-        for learner, plan in plans.items()
-    }
+def train_epoch(learners: Sequence[Learner]) -> dict[Learner, float]:
+    """Train each learner's next epoch, one after another, and return their mean losses."""
+    means = {}
+    for learner in learners:
+        task, steps = learner.task, learner.begin_epoch()
+        total = torch.zeros((), device=task.context.device)  # on the device, so that no step waits for it
+        for rows, lr in steps:
+            total += backward(task, rows)
+            learner.updater.step(lr)
+        means[learner] = summed(total, task.context).item() / sum(task.terms(step.rows) for step in steps)
+    return means
 
 
-def train(learners: Sequence[Learner], backward: Backward = backward_alone) -> Iterator[tuple[int, Result]]:
+def train(
+    learners: Sequence[Learner], train_epoch: Callable[[Sequence[Learner]], Mapping[Learner, float]]
+) -> Iterator[tuple[int, Result]]:
     """Yield each epoch's result with its seed, until every learner has finished, stopped early or diverged."""
     while active := [learner for learner in learners if not learner.is_over]:
-        losses = train_epoch(active, backward) if active[0].task.settings.epochs else {}
+        losses = train_epoch(active) if active[0].task.settings.epochs else {}
         for learner in active:
             yield learner.seed, learner.end_epoch(losses.get(learner))

@@ -75,12 +75,15 @@ class WeightUpdater:
         """Apply the weights' gradients, and clear them."""
         if self.settings.clip:
             nn.utils.clip_grad_norm_(self.weights, self.settings.clip)
-        for group in self.optimizer.param_groups:
-            group["lr"] = lr * group["lr_factor"]
+        self.set_rate(lr)
         self.optimizer.step()
         self.optimizer.zero_grad()
         if self.average is not None:
             self.average.update_parameters(self._trained)
+
+    def set_rate(self, lr: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = lr * group["lr_factor"]
 
     def _blend(self, averages: Any, weights: Any, count: Any) -> None:
         """A plain mean over the first steps, so that the earliest weights do not dominate; then a moving one."""
