@@ -37,7 +37,9 @@ def library_scores(kind, folder, questions):
     return logits[:, 0] if logits.shape[1] == 1 else logits[:, 1] - logits[:, 0]
 
 
-@pytest.mark.parametrize("kind", [RANKER, "RobertaForSequenceClassification"])
+@pytest.mark.parametrize(
+    "kind", [RANKER, "RobertaForSequenceClassification", "DebertaV2ForSequenceClassification"]
+)
 @pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize("model", ["cross-encoder", "mmn-plus"])
 def test_an_untrained_model_gives_the_library_s_scores(tmp_path, tiny, kind, frozen, model):

@@ -1,16 +1,17 @@
 """Where a public file comes from: the STUDY_DATA folder, else a checked download."""
 
+import hashlib
 import os
-import tarfile
 import zipfile
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from study.errors import StudyError
+from study.qa.data.download import download
 from study.support.files import build_once, cache_folder, content_digest, digest, remote_copy
 
-CONNECT_SECONDS, STALL_SECONDS = 1.5, 30
 ARCHIVES = (".zip", ".tar.gz", ".tar.bz2")
 AMBIGUOUS = ("train", "dev", "test", "Posts", "TriviaQA-web")
 
@@ -72,20 +73,25 @@ def _loose(name: str) -> list[str]:
 
 def _download(names: Sequence[str], source: Source) -> Path:
     name = PurePosixPath(source.url).name
+    folder = cache_folder() / "downloads" / str(source.sha256)[:20]
 
     def retrieve(draft: Path) -> None:
-        import pooch
-
-        downloader = pooch.HTTPDownloader(timeout=(CONNECT_SECONDS, STALL_SECONDS))
+        part = folder.with_suffix(".part")  # it outlives a failure, unlike the draft
         try:
-            pooch.retrieve(source.url, f"sha256:{source.sha256}", name, draft, downloader=downloader)
-        except ValueError:
-            raise _missing(names, source, "the download does not have the official checksum") from None
+            download(source.url, part)
         except OSError as error:
             reason = f"STUDY_DATA is not set, and the download failed ({type(error).__name__})"
+            if size := part.stat().st_size:
+                reason += f" after {size / 1e6:,.1f} MB; run the study again to go on from there"
             raise _missing(names, source, reason) from None
+        with part.open("rb") as file:
+            is_official = hashlib.file_digest(file, "sha256").hexdigest() == source.sha256
+        if not is_official:
+            part.unlink()
+            raise _missing(names, source, "the download does not have the official checksum")
+        part.rename(draft / name)
 
-    return build_once(cache_folder() / "downloads" / str(source.sha256)[:20], retrieve) / name
+    return build_once(folder, retrieve) / name
 
 
 def _member(archive: Path, names: Sequence[str]) -> Path | None:
@@ -96,14 +102,18 @@ def _member(archive: Path, names: Sequence[str]) -> Path | None:
         return not set(PurePosixPath(member).parts).isdisjoint(wanted)
 
     def unpack(draft: Path) -> None:
+        from backports import tarfile  # Python's own has no `filter` before 3.11.4, and Debian 12 has 3.11.2
+
         try:
             if archive.suffix == ".zip":
                 with zipfile.ZipFile(archive) as zipped:
                     zipped.extractall(draft, [name for name in zipped.namelist() if is_wanted(name)])
             else:
                 with tarfile.open(archive) as tar:
-                    tar.extractall(draft, (member for member in tar if is_wanted(member.name)), filter="data")
-        except (OSError, EOFError, zipfile.BadZipFile, tarfile.TarError) as error:
+                    # Links are left out: data needs none, and they are how an archive gets past the filter.
+                    files = (member for member in tar if member.isfile() and is_wanted(member.name))
+                    tar.extractall(draft, files, filter="data")
+        except (OSError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarError) as error:
             raise StudyError(f"{archive}: cannot unpack it ({error})") from None
 
     folder = build_once(cache_folder() / "unpacked" / digest([content_digest(archive), wanted]), unpack)

@@ -1,5 +1,7 @@
 """Where encoders' files come from. A run's id holds their revision or content, not this code."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -7,6 +9,9 @@ from study.errors import StudyError
 from study.qa.data.sources import Source, fetch
 
 SMALL_FILES = ["*config.json", "tokenizer.json", "*tokens*.json", "vocab.*", "merges.txt", "*.model"]
+# By format, the better one first: a single file or the index of shards, and the shards.
+WEIGHTS = (("model.safetensors*", "model-*.safetensors"), ("pytorch_model.bin*", "pytorch_model-*.bin"))
+LOG_IN = "log in with `hf auth login`, or set HF_TOKEN"
 # By release: its vector sizes, and its archive's SHA-256.
 GLOVE = {
     "glove.6B": ((50, 100, 200, 300), "617afb2fe6cbd085c235baf7a465b96f4112bd7f7ccb2b2cbd649fed9cbcf2fb"),
@@ -30,13 +35,8 @@ def hub_file(repository: str, name: str, revision: str | None = None) -> Path:
 
     if isinstance(cached := try_to_load_from_cache(repository, name, revision=revision), str):
         return Path(cached)
-    try:
+    with _explained(repository, name):
         return Path(hf_hub_download(repository, name, revision=revision))
-    except Exception as error:  # the client raises its HTTP library's errors beside its own
-        raise StudyError(
-            f"cannot download {name} of {repository} ({type(error).__name__}); "
-            "check the name, or use `encoder: random`, which needs no download"
-        ) from None
 
 
 def hub_checkpoint(repository: str, revision: str) -> Path:
@@ -47,10 +47,32 @@ def hub_checkpoint(repository: str, revision: str) -> Path:
         return any(any(folder.glob(pattern)) for pattern in patterns)
 
     folder = hub_file(repository, "config.json", revision).parent
-    has_tokenizer = has("tokenizer_config.json") and has("tokenizer.json", "vocab.*")
+    has_tokenizer = has("tokenizer_config.json") and has("tokenizer.json", "vocab.*", "*.model")
     if not (has_tokenizer and has("model.safetensors", "pytorch_model.bin")):
-        for weights in ("model*.safetensors*", "pytorch_model*.bin*"):
-            snapshot_download(repository, revision=folder.name, allow_patterns=[*SMALL_FILES, weights])
-            if has(weights):
+        for weights in WEIGHTS:
+            with _explained(repository, "the weights"):
+                snapshot_download(repository, revision=folder.name, allow_patterns=[*SMALL_FILES, *weights])
+            if has(*weights):
                 break
     return folder
+
+
+@contextmanager
+def _explained(repository: str, wanted: str) -> Iterator[None]:
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+    try:
+        yield
+    except GatedRepoError:
+        raise StudyError(
+            f"{repository} is gated: ask for access at https://huggingface.co/{repository}, then {LOG_IN}"
+        ) from None
+    except RepositoryNotFoundError:  # the hub answers alike for a private model and for none
+        raise StudyError(
+            f"Hugging Face shows no model {repository}; check the name, or if it is private, {LOG_IN}"
+        ) from None
+    except Exception as error:  # the client raises its HTTP library's errors beside its own
+        raise StudyError(
+            f"cannot download {wanted} of {repository} ({type(error).__name__}); "
+            "check the name and the network, or use `encoder: random`, which needs no download"
+        ) from None

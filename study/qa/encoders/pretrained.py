@@ -48,8 +48,9 @@ class PretrainedTransformer(WordPieces):
         """The checkpoint as `_convert` leaves it, in the cache."""
 
         def write(draft: Path) -> None:
+            source = self.source()
             try:
-                _convert(self.source(), draft)
+                _convert(source, draft)
             except Exception as error:  # each library has errors of its own for a bad or missing file
                 cause = str(error).strip().partition("\n")[0][:300]
                 raise StudyError(f"encoder.name: cannot use {self.name}: {cause}") from None
@@ -138,7 +139,7 @@ def _convert(source: Path, folder: Path) -> None:
             entry := [id if text is None else -1 - text, kind if has_types else 0]
         ) not in template or text is None:
             template.append(entry)
-    positions = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", 512))
+    positions = min(tokenizer.model_max_length, _positions(network))
     found = {
         "head": head,
         "template": template,
@@ -147,3 +148,10 @@ def _convert(source: Path, folder: Path) -> None:
         "room": positions - len(template) + 2,
     }
     (folder / "facts.json").write_text(json.dumps(found))
+
+
+def _positions(network: Any) -> int:
+    """How many tokens the network has positions for. RoBERTa and its kin start counting after the padding's id."""
+    table = getattr(getattr(network.base_model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    return getattr(network.config, "max_position_embeddings", 512) - (0 if padding is None else padding + 1)

@@ -85,4 +85,4 @@ def test_every_name_has_a_reader_and_every_field_a_description():
 def test_import_is_light():
     code = "import sys, study.qa.data; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert {"torch", "pandas", "ray", "pyarrow", "pooch"}.isdisjoint(modules.split())
+    assert {"torch", "pandas", "ray", "pyarrow", "smart_open"}.isdisjoint(modules.split())

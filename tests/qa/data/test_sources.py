@@ -1,10 +1,14 @@
 import hashlib
+import io
 import os
+import random
 import shutil
 import socket
+import tarfile
 import threading
+from contextlib import contextmanager, suppress
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -15,12 +19,23 @@ from study.qa.data.text import read_text
 from study.support.files import content_digest
 
 NAME = "bells/chimes.txt"
+MB = 1 << 20
 
 
 @pytest.fixture(autouse=True)
 def fresh_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("STUDY_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@contextmanager
+def serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 @pytest.fixture
@@ -32,10 +47,36 @@ def site(tmp_path):
         def log_request(self, *_):
             asked.append(self.path)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path / "site")) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield f"http://127.0.0.1:{server.server_port}", asked
-        server.shutdown()
+    with serving(partial(Handler, directory=tmp_path / "site")) as address:
+        yield address, asked
+
+
+@pytest.fixture
+def shaky_site():
+    """A source, and its server's class. An answer ends after `most` bytes, or at the place `end` of the file."""
+
+    class Handler(BaseHTTPRequestHandler):
+        content = random.Random(0).randbytes(3 * MB)
+        most = end = len(content)
+        has_ranges, starts = True, []
+
+        def do_GET(self):
+            wanted = self.headers["Range"] if self.has_ranges else None
+            start, size = int(wanted.strip("bytes=-")) if wanted else 0, len(self.content)
+            self.send_response(206 if wanted else 200)
+            self.send_header("Content-Length", str(size - start))
+            if wanted:
+                self.starts.append(start)
+                self.send_header("Content-Range", f"bytes {start}-{size - 1}/{size}")
+            self.end_headers()
+            with suppress(ConnectionError):  # the client hangs up when it skips ahead
+                self.wfile.write(self.content[start : min(start + self.most, self.end)])
+
+        def log_request(self, *_):
+            pass
+
+    with serving(Handler) as address:
+        yield Source("Bells", f"{address}/chimes.txt", hashlib.sha256(Handler.content).hexdigest()), Handler
 
 
 def offered(address, path):
@@ -70,6 +111,47 @@ def test_the_official_archive_may_lie_in_the_folder(data_folder, write):
     write("content/v1/notes/a.txt", "ding")
     shutil.make_archive(data_folder / "bells/all", "zip", data_folder / "content")
     assert read_text(fetch("bells/notes", Source("Bells", "page/all.zip")) / "a.txt") == "ding"
+
+
+def test_an_archive_writes_nothing_outside_its_folder(data_folder):
+    def pack(*members):
+        with tarfile.open(data_folder / "all.tar.gz", "w:gz") as tar:
+            for member in members:
+                tar.addfile(member, io.BytesIO())
+
+    link = tarfile.TarInfo("notes/link")
+    link.type, link.linkname = tarfile.SYMTYPE, str(data_folder)
+    pack(link, tarfile.TarInfo("notes/link/stray"))
+    assert not (fetch("notes", Source("Bells", "page/all.tar.gz")) / "link").is_symlink()
+    pack(tarfile.TarInfo("notes/../../../../stray"))
+    with pytest.raises(StudyError, match=r"cannot unpack it.*outside"):
+        fetch("notes", Source("Bells", "page/all.tar.gz"))
+    assert not (data_folder / "stray").exists()
+
+
+def test_an_archive_unpacks_on_a_python_whose_tarfile_has_no_filter(data_folder, write, monkeypatch):
+    write("content/chimes.txt", "ding")
+    shutil.make_archive(data_folder / "all", "gztar", data_folder / "content")
+    monkeypatch.setattr(tarfile.TarFile, "extractall", lambda self, path, members: None)  # as in 3.11.2
+    assert read_text(fetch(NAME, Source("Bells", "page/all.tar.gz"))) == "ding"
+
+
+def test_a_download_goes_on_after_each_broken_connection(shaky_site):
+    source, server = shaky_site
+    server.most = MB
+    assert fetch(NAME, source).read_bytes() == server.content
+    assert len(server.starts) >= 2
+
+
+@pytest.mark.parametrize("has_ranges", [True, False])
+def test_a_download_that_failed_goes_on_next_time(shaky_site, has_ranges):
+    source, server = shaky_site
+    server.end, server.has_ranges = 2 * MB, has_ranges
+    with pytest.raises(StudyError, match=r"failed .* after 2\.\d MB; run the study again"):
+        fetch(NAME, source)
+    server.end, server.starts = 3 * MB, []
+    assert fetch(NAME, source).read_bytes() == server.content
+    assert [round(start / MB) for start in server.starts] == ([2] if has_ranges else [])
 
 
 def test_a_wrong_download_is_not_kept(site, write):
