@@ -17,7 +17,7 @@ auth:
 head_node_type: head
 available_node_types:
   head:
-    # No run trains here. The driver prepares the data, and commits every checkpoint and result.
+    # No run trains here. The driver prepares the data, and commits every result.
     resources: {CPU: 0}
     node_config: &node
       # Put your group's id here. Without this key, Ray makes a group that opens SSH to everyone.
@@ -30,7 +30,8 @@ available_node_types:
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true, DeleteOnTermination: true}
-  # Two kinds of worker, because the spot market of one can run dry.
+  # The second kind is no fallback: when AWS refuses a spot request, Ray asks for the same kind again.
+  # If one kind stays sold out, set its max_workers to 0 and run `ray up` again.
   l4:
     min_workers: 0
     max_workers: 4
@@ -64,6 +65,7 @@ setup_commands:
   - test -x ~/venv/bin/pip || ~/.local/bin/uv venv --clear --seed --python 3.11 ~/venv
   - grep -q '~/venv/bin' ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH RAY_AUTH_MODE=token' >> ~/.bashrc
   - cd ~/checkout && rm -rf build && pip install -c constraints.txt . 'ray[default]' boto3
+  - test -e ~/ablations || ln -s checkout/ablations ~/ablations
 head_setup_commands: []  # else Ray adds its own
 
 head_start_ray_commands:

@@ -23,7 +23,7 @@ from study.engine import placement as placing
 from study.planner.plan import load_plan
 
 ROOT = Path(__file__).parents[1]
-GUIDE = (ROOT / "docs/cluster.md").read_text()
+TEMPLATE = yaml.load((ROOT / "docs/cluster/access.yaml").read_text(), yaml.BaseLoader)
 STUDY = ROOT / "ablations/cluster.yaml"
 
 
@@ -110,15 +110,33 @@ def test_ray_is_private_and_idle_nodes_cost_nothing(config):
         assert ("InstanceMarketOptions" in kind["node_config"]) == (name != config["head_node_type"])
 
 
-def test_the_guide_creates_what_the_file_names(config):
-    template = yaml.load(re.search(r"```yaml\n(.*?)```", GUIDE, re.DOTALL)[1], yaml.BaseLoader)
-    resources = {name: resource["Properties"] for name, resource in template["Resources"].items()}
+def test_the_file_for_own_machines_installs_the_same_and_starts_every_address(config):
+    own = prepare_config(yaml.safe_load((ROOT / "docs/cluster/machines.yaml").read_text()))
+    validate_config(own)
+    assert set(own["file_mounts"].values()) == set(config["file_mounts"].values())
+    for pinned in (r"uv/[\d.]+/", r"--python \S+", r"install -c \S+ \. \S+"):
+        [ours], [clouds] = (re.findall(pinned, " ".join(each["setup_commands"])) for each in (own, config))
+        assert ours == clouds
+    [kind] = own["available_node_types"].values()
+    assert kind["min_workers"] == len(own["provider"]["worker_ips"])
+
+
+def test_workers_reach_only_archives_below_the_prefix():
+    [policy] = TEMPLATE["Resources"]["Worker"]["Properties"]["Policies"]
+    [statement] = policy["PolicyDocument"]["Statement"]
+    assert statement["Resource"] == "arn:aws:s3:::${Bucket}/${Prefix}/.store/*.zip"
+    allowed = TEMPLATE["Parameters"]["Prefix"]["AllowedPattern"]
+    assert [bool(re.fullmatch(allowed, each)) for each in ("a/b", "", "*", "a/")] == [True, False, False, False]
+
+
+def test_the_template_creates_what_the_file_names(config):
+    resources = {name: resource["Properties"] for name, resource in TEMPLATE["Resources"].items()}
     roles = {each["InstanceProfileName"]: each["Roles"] for each in resources.values() if "Roles" in each}
     for name, settings in node_settings(config).items():
         expected = "Head" if name == config["head_node_type"] else "Worker"
         assert roles[settings["IamInstanceProfile"]["Name"]] == [expected]
     assert f'ray-cluster-name": "{config["cluster_name"]}"' in json.dumps(resources["Head"])
-    allowed = template["Parameters"]["SshFrom"]["AllowedPattern"]
+    allowed = TEMPLATE["Parameters"]["SshFrom"]["AllowedPattern"]
     assert re.fullmatch(allowed, "192.0.2.1/32") and not re.fullmatch(allowed, "0.0.0.0/0")
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 COMMANDS = {
     "run": ("study.cli.run", "run studies, or what is missing of them"),
+    "submit": ("study.cli.submit", "run studies on a cluster, and bring back the report"),
     "status": ("study.cli.status", "say what trains, what waits, and the gains so far"),
     "logs": ("study.cli.logs", "print a run's output, also while it trains"),
     "watch": ("study.cli.watch", "follow a study in a browser"),

@@ -7,6 +7,18 @@ from study import cli
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_study_arguments(parser)
+    parser.add_argument(
+        "--dry-run", action="store_true", help="print the plan and what is cached; train nothing"
+    )
+    parser.add_argument("--debug", action="store_true", help="do one run on this terminal, where pdb works")
+    parser.add_argument(
+        "--address",
+        help="the Ray to use: auto, host:port or local (default: RAY_ADDRESS, or auto on a head that `ray up` started)",
+    )
+
+
+def add_study_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("spec", metavar="SPEC", help="a YAML file; several share one start and one report")
     parser.add_argument(
         "more",
@@ -15,10 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="such as seeds=3 or train.lr=1e-3, for every spec",
     )
-    parser.add_argument(
-        "--dry-run", action="store_true", help="print the plan and what is cached; train nothing"
-    )
-    parser.add_argument("--debug", action="store_true", help="do one run on this terminal, where pdb works")
     cache = parser.add_mutually_exclusive_group()
     cache.add_argument("--force", action="store_true", help="train again what is cached")
     cache.add_argument(
@@ -26,7 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="keep cached runs through a change of code or libraries; one run is trained again to check",
     )
-    parser.add_argument("--address", help="join this Ray cluster: auto, or host:port (default: RAY_ADDRESS)")
 
 
 def main(args: argparse.Namespace) -> int:
@@ -34,8 +41,7 @@ def main(args: argparse.Namespace) -> int:
     from study.session.training import Training
     from study.support.files import files_pinned
 
-    specs = list(dict.fromkeys([args.spec, *filter(_is_spec, args.more)]))
-    overrides = [word for word in args.more if not _is_spec(word)]
+    specs, overrides = specs_and_overrides(args)
     with files_pinned():
         sessions = invocation.open_sessions(specs, overrides, cli.console(), force=args.force)
         if args.dry_run:
@@ -57,6 +63,11 @@ def main(args: argparse.Namespace) -> int:
             again = "run it again without --force" if args.force else "run it again"
             raise KeyboardInterrupt(f"Finished runs are kept; {again} to resume.") from interrupt
     return invocation.present(sessions, tables)
+
+
+def specs_and_overrides(args: argparse.Namespace) -> tuple[list[str], list[str]]:
+    specs = list(dict.fromkeys([args.spec, *filter(_is_spec, args.more)]))
+    return specs, [word for word in args.more if not _is_spec(word)]
 
 
 def _is_spec(word: str) -> bool:

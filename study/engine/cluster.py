@@ -92,7 +92,7 @@ def embedded_ray(spare_workers: bool = False, **options: Any) -> Iterator[None]:
 
 def is_remote(address: str | None) -> bool:
     """Whether workers may be on other machines."""
-    return _is_connected() or (address or os.environ.get("RAY_ADDRESS") or "local") != "local"
+    return _is_connected() or _or_default(address) != "local"
 
 
 @contextmanager
@@ -102,7 +102,7 @@ def connected(address: str | None) -> Iterator[None]:
         with environment(FOR_DRIVER):
             yield
     elif is_remote(address):
-        with _joined(address or os.environ["RAY_ADDRESS"], variables):
+        with _joined(_or_default(address), variables):
             yield
     else:
         with embedded_ray(env_vars=variables):
@@ -121,6 +121,12 @@ def libraries_of_nodes() -> list[dict[str, str]]:
         with suppress(ray.exceptions.RayError):  # such a node will not train either
             found.append(ray.get(answer))
     return found
+
+
+def _or_default(address: str | None) -> str:
+    """The head that `ray up` started is there for studies. Any other Ray on a machine may be meant for other work."""
+    is_head = (Path.home() / LAUNCH_FILE).exists() and ray_private.was_started_here()
+    return address or os.environ.get("RAY_ADDRESS") or ("auto" if is_head else "local")
 
 
 def _is_connected() -> bool:

@@ -1,7 +1,9 @@
 """Every use of Ray that its documentation does not promise. Check each before allowing another version of Ray."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 # Only the head has this resource. A trial that merely drives a trainer stays there, as it is never reclaimed.
@@ -10,6 +12,18 @@ HEAD_ONLY = {"node:__internal_head__": 0.0001}
 NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 # Ray would lower its workers' priority so far that any other busy program starves them.
 EQUAL_PRIORITY = {"RAY_worker_niceness": "0"}
+
+
+def was_started_here() -> bool:
+    """`ray start` leaves its address in this file, and `ray stop` removes it."""
+    temporary = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or "/tmp"
+    return Path(temporary, "ray/ray_current_cluster").exists()
+
+
+def uploaded_folder(path: Path) -> Path | None:
+    """The copy of `ray job submit --working-dir` that holds a path. Ray deletes it some time after the job."""
+    kept_in = ("runtime_resources", "working_dir_files")
+    return next((each for each in [path, *path.parents] if each.parts[-3:-1] == kept_in), None)
 
 
 def stay_on_loopback() -> None:

@@ -13,8 +13,9 @@ from typing import Any
 import ray
 import torch
 from ray.train import FailureConfig, RunConfig, ScalingConfig, get_context
-from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.torch import TorchTrainer, get_device
 
+from study.engine.gloo import GlooConfig, gloo_variables
 from study.engine.isolation.runner import Membership, Runner
 from study.engine.jobs import Job, Task
 from study.engine.placement import Placement
@@ -98,9 +99,7 @@ class Trainer:
                         "arguments": [ray.put((workspaces, placement))],
                         "mailbox": self.mailbox,
                     },
-                    torch_config=TorchConfig(
-                        backend="gloo"
-                    ),  # for supervising; each run forms a group of its own
+                    torch_config=GlooConfig(),  # for supervising; each run forms a group of its own
                     scaling_config=ScalingConfig(
                         num_workers=placement.workers,
                         use_gpu=bool(placement.gpu),
@@ -164,6 +163,7 @@ def _membership(ranks: _TrainRanks, placement: Placement) -> Membership:
         "LOCAL_RANK": context.get_local_rank(),
         "LOCAL_WORLD_SIZE": context.get_local_world_size(),
         "NODE_RANK": context.get_node_rank(),
+        **gloo_variables(),
     }
     backend = (
         "nccl" if placement.gpu >= 1 and torch.distributed.is_nccl_available() else "gloo"

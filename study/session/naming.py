@@ -1,17 +1,31 @@
-"""Two specs with one name must not share a folder for their tables or their report."""
+"""Where a study's tables and report go. Two specs with one name must not share a folder for them."""
 
 import json
 import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from study.engine.ray_private import uploaded_folder
 from study.planner.spec_writer import file_name
+from study.spec.reader import COMMAND_LINE, Document
 from study.store.filesystem import Folder
 from study.support.files import digest
 
 MARKER = ".spec.json"
+
+
+def with_lasting_outputs(document: Document) -> Document:
+    """What would be written into a Ray job's temporary folder goes to the same place in the home folder."""
+    moved = {}
+    for key in ("storage", "reports"):
+        place = getattr(document.spec, key)
+        path = Path(place).expanduser().absolute()
+        if "://" not in place and (temporary := uploaded_folder(path)):
+            moved[key] = os.path.normpath(Path.home() / path.relative_to(temporary))
+    return replace(document, spec=document.spec.model_copy(update=moved))
 
 
 class Owner:
@@ -20,8 +34,11 @@ class Owner:
     def __init__(self, spec: Path) -> None:
         self.spec, self.content = spec.resolve(), digest(spec.read_bytes().hex())
 
-    def free_name(self, name: str, places: list[Folder], taken: Collection[str]) -> str:
-        """The first name under which no folder in these places belongs to another spec."""
+    def free_name(self, document: Document, taken: Collection[str]) -> str:
+        """The first name under which neither tables nor report belong to another spec. A typed one is kept."""
+        name, places = document.spec.name, [Folder(document.spec.storage), Folder(document.spec.reports)]
+        if document.source("name").origin == COMMAND_LINE:
+            return name
         return next(
             each
             for each in self._names(name)
@@ -55,4 +72,6 @@ class Owner:
 
     def _path_from(self, folder: Folder) -> str:
         """Relative on a disk, so that a project can move as a whole; a digest elsewhere, to name no machine."""
+        if temporary := uploaded_folder(self.spec):  # which has another name after every edit
+            return digest(str(self.spec.relative_to(temporary)))
         return os.path.relpath(self.spec, folder.root) if folder.is_local else digest(str(self.spec))

@@ -19,10 +19,10 @@ from study.planner.outline import outline_of
 from study.planner.plan import make_plan
 from study.planner.planner import Planner
 from study.planner.spec_writer import written_specs
-from study.session.naming import Owner
+from study.session.naming import Owner, with_lasting_outputs
 from study.session.pulse import Pulse
 from study.session.reasons import keys_of
-from study.spec.reader import COMMAND_LINE, Document, read
+from study.spec.reader import Document, read
 from study.store import format_1, running
 from study.store.claims import Claim, Demand, read_claim, write_claim
 from study.store.filesystem import Folder
@@ -59,13 +59,11 @@ class Session:
         """It writes nothing until `open`. `taken` are the names of the invocation's other studies."""
         self.console, self.function = console, function
         self.demand = digest(sorted(_typed(overrides)))
-        document = read(spec, overrides)
+        document = with_lasting_outputs(read(spec, overrides))
         self.command = _command(spec, overrides, document)
         self.storage, self.reports = Folder(document.spec.storage), Folder(document.spec.reports)
         self.owner = None if isinstance(spec, Mapping) else Owner(Path(spec).expanduser())
-        name = document.spec.name
-        if self.owner and document.source("name").origin != COMMAND_LINE:
-            name = self.owner.free_name(name, [self.storage, self.reports], taken)
+        name = self.owner.free_name(document, taken) if self.owner else document.spec.name
         if name != document.spec.name:
             console.print(f"Another spec has the name {document.spec.name}, so {spec} goes by {name}.")
         self.name, self.store = name, RunStore(self.storage)

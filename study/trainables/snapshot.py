@@ -85,7 +85,7 @@ def _add_entries(
     """Returns the subfolders that are left to decide on."""
     subfolders = []
     for entry in _entries(folder):
-        if entry.path in snapshot.folders or entry.path in sources or _is_ours(entry):
+        if entry.path in snapshot.folders or entry.path in sources or is_ours(entry):
             continue
         if entry.is_symlink() and not entry.name.startswith("."):
             snapshot.aliases[os.path.realpath(entry)] = entry.path
@@ -122,9 +122,9 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
         return []
 
 
-def _is_ours(entry: os.DirEntry[str]) -> bool:
+def is_ours(entry: os.DirEntry[str] | Path) -> bool:
     """In a checkout of this package, its code must not hide a user's `models` or be imported twice."""
-    return entry.name in ("study", "models") and Path(entry.path).resolve() in (
+    return entry.name in ("study", "models") and Path(entry).resolve() in (
         PACKAGE.resolve(),
         (PACKAGE / "zoo").resolve(),
     )

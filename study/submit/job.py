@@ -1,0 +1,220 @@
+"""A submitted study on the head, where it outlives the connection. The laptop calls `python -m study.submit.job`."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path, PurePath
+
+import psutil
+from filelock import FileLock
+from pydantic import BaseModel, TypeAdapter
+
+from study.errors import StudyError
+
+MIRROR = PurePath("submitted")  # in the home folder; it holds the laptop's files below their absolute paths
+JOBS = MIRROR / ".jobs"
+LOG, OUTCOME = "log", "outcome.json"
+NO = 3  # an exit code that answers a question
+POLL_SECONDS = 0.2
+FETCH_SECONDS = 60  # that a cluster which is to end waits for the laptop
+
+
+class Request(BaseModel):
+    """Its paths are the laptop's."""
+
+    folder: str
+    specs: list[str]
+    overrides: list[str]
+    flags: list[str]
+    ends_cluster: bool
+    sent: list[str]  # the files and folders that the study needs
+    files: list[str]  # all that is in them
+    stamp: str
+
+
+class Outcome(BaseModel):
+    code: int
+    stamp: str  # of the files that it ran on
+    studies: dict[str, str]  # by spec, the folder or URL of its tables
+    output: str = ""  # only in the copy that outlives the cluster
+
+
+def left_behind(job: str) -> str:
+    """Where, in a remote storage, a cluster that ends leaves the outcome."""
+    return f".submitted/{job}.json"
+
+
+class Job:
+    def __init__(self, name: str) -> None:
+        self.name, self.folder = name, Path.home() / JOBS / name
+
+    @property
+    def is_running(self) -> bool:
+        """Under another process than this one."""
+        with suppress(OSError, ValueError, psutil.Error):
+            process = psutil.Process(int((self.folder / "process").read_text()))
+            is_supervised = process.pid != os.getpid() and process.cmdline()[-2:] == ["supervise", self.name]
+            return is_supervised and not self._has(OUTCOME)
+        return False
+
+    def prepare(self) -> bool:
+        """Whether it is to start anew. If not, it is running, or its results still wait for the laptop."""
+        request = Request.model_validate_json(sys.stdin.buffer.read())
+        is_new = not (self.is_running or (self._has(OUTCOME) and not self._has("fetched")))
+        if is_new:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            self.folder.mkdir(mode=0o700, parents=True)
+            (self.folder / "request.json").write_text(request.model_dump_json())
+            _remove_what_the_laptop_lost(request)
+        if request.ends_cluster:
+            (self.folder / "down").touch()
+            if not is_new and not self.is_running:
+                self._detach("end")
+        return is_new
+
+    def start(self) -> bool:
+        (self.folder / "process").write_text(str(self._detach("supervise")))
+        return self.follow()
+
+    def stop(self) -> bool:
+        if self.is_running:
+            (self.folder / "stop").touch()
+        return self.is_running
+
+    def follow(self) -> bool:
+        """Whether it came to an end of its own."""
+        with (self.folder / LOG).open("rb") as log:
+            while True:
+                was_running = self.is_running
+                shutil.copyfileobj(log, sys.stdout.buffer)
+                sys.stdout.flush()
+                if not was_running:
+                    return self._has(OUTCOME)
+                time.sleep(POLL_SECONDS)
+
+    def fetched(self) -> bool:
+        (self.folder / "fetched").touch()
+        return True
+
+    def supervise(self) -> bool:
+        try:
+            request = self._request()
+            _mirrored(request.folder).mkdir(parents=True, exist_ok=True)
+            os.chdir(_mirrored(request.folder))
+            code = self._run_study([*request.specs, *request.overrides, *request.flags])
+            outcome = Outcome(code=code, stamp=request.stamp, studies=_studies_of(request))
+            draft = self.folder / "draft"
+            draft.write_text(outcome.model_dump_json())
+            draft.replace(self.folder / OUTCOME)
+        finally:
+            if self._has("down"):
+                self.end()
+        return True
+
+    def end(self) -> bool:
+        from study.engine.launched import end_cluster
+
+        with (self.folder / "ending.log").open("a") as log:
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
+        try:
+            self._leave_outcome()
+        finally:
+            deadline = time.monotonic() + FETCH_SECONDS
+            while (time.monotonic() < deadline and not self._has("fetched")) or self._others_run():
+                time.sleep(POLL_SECONDS)
+            end_cluster()
+        return True
+
+    def _run_study(self, words: list[str]) -> int:
+        # With Ray stopped, the study must say so, and not train on the head alone.
+        variables = {"RAY_ADDRESS": "auto", **os.environ, "PYTHONUNBUFFERED": "1"}
+        with subprocess.Popen([sys.executable, "-P", "-m", "study.run", *words], env=variables) as study:
+            while study.poll() is None:
+                if self._has("stop"):
+                    (self.folder / "stop").unlink()
+                    study.terminate()
+                time.sleep(POLL_SECONDS)
+        if study.returncode < 0:
+            print(
+                f"The study was ended by signal {-study.returncode}. Submit it again to resume.", flush=True
+            )
+            return 128 - study.returncode
+        return study.returncode
+
+    def _leave_outcome(self) -> None:
+        from study.spec.reader import read
+        from study.store.filesystem import Folder
+
+        request, outcome = self._request(), Outcome.model_validate_json((self.folder / OUTCOME).read_bytes())
+        os.chdir(_mirrored(request.folder))
+        storage = Folder(read(request.specs[0], request.overrides).spec.storage)
+        if not storage.is_local:
+            outcome.output = (self.folder / LOG).read_text(errors="replace")
+            storage.write(left_behind(self.name), outcome.model_dump_json().encode())
+
+    def _others_run(self) -> bool:
+        return any(Job(folder.name).is_running for folder in self.folder.parent.iterdir())
+
+    def _detach(self, action: str) -> int:
+        with (self.folder / LOG).open("a") as log:
+            return subprocess.Popen(
+                [sys.executable, "-P", "-m", "study.submit.job", action, self.name],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            ).pid
+
+    def _request(self) -> Request:
+        return Request.model_validate_json((self.folder / "request.json").read_bytes())
+
+    def _has(self, file: str) -> bool:
+        return (self.folder / file).exists()
+
+
+def _mirrored(path: str | Path) -> Path:
+    return Path(f"{Path.home() / MIRROR}{path}")
+
+
+def _remove_what_the_laptop_lost(request: Request) -> None:
+    """A deleted file must not be trained on. What was never sent stays, as results do."""
+    ledger, names, sent = Path.home() / MIRROR / ".sent.json", TypeAdapter(set[str]), set(request.sent)
+    with FileLock(f"{ledger}.lock"):
+        before = names.validate_json(ledger.read_bytes()) if ledger.exists() else set()
+        lost = {
+            file
+            for file in before.difference(request.files)
+            if not sent.isdisjoint([file, *map(str, Path(file).parents)])
+        }
+        for file in map(_mirrored, lost):
+            with suppress(OSError):
+                file.unlink()
+                os.removedirs(file.parent)
+        ledger.with_suffix(".draft").write_bytes(names.dump_json(before.union(request.files) - lost))
+        ledger.with_suffix(".draft").replace(ledger)
+
+
+def _studies_of(request: Request) -> dict[str, str]:
+    from study.session.naming import Owner
+    from study.spec.reader import read
+    from study.store.filesystem import Folder
+
+    names: list[str] = []
+    studies = {}
+    for spec in request.specs:
+        with suppress(StudyError):  # which the study has reported
+            document = read(spec, request.overrides)
+            names.append(Owner(Path(spec)).free_name(document, names))
+            folder = Folder(document.spec.storage) / names[-1]
+            if "study.parquet" in folder.listing(""):
+                studies[spec] = os.path.normpath(folder.root) if folder.is_local else folder.url
+    return studies
+
+
+if __name__ == "__main__":
+    action, name = sys.argv[1:]
+    sys.exit(0 if getattr(Job(name), action)() else NO)
