@@ -126,7 +126,12 @@ def test_workers_reach_only_archives_below_the_prefix():
     [statement] = policy["PolicyDocument"]["Statement"]
     assert statement["Resource"] == "arn:aws:s3:::${Bucket}/${Prefix}/.store/*.zip"
     allowed = TEMPLATE["Parameters"]["Prefix"]["AllowedPattern"]
-    assert [bool(re.fullmatch(allowed, each)) for each in ("a/b", "", "*", "a/")] == [True, False, False, False]
+    assert [bool(re.fullmatch(allowed, each)) for each in ("a/b", "", "*", "a/")] == [
+        True,
+        False,
+        False,
+        False,
+    ]
 
 
 def test_the_template_creates_what_the_file_names(config):
