@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -102,8 +103,6 @@ def _member(archive: Path, names: Sequence[str]) -> Path | None:
         return not set(PurePosixPath(member).parts).isdisjoint(wanted)
 
     def unpack(draft: Path) -> None:
-        from backports import tarfile  # Python's own has no `filter` before 3.11.4, and Debian 12 has 3.11.2
-
         try:
             if archive.suffix == ".zip":
                 with zipfile.ZipFile(archive) as zipped:

@@ -129,13 +129,6 @@ def test_an_archive_writes_nothing_outside_its_folder(data_folder):
     assert not (data_folder / "stray").exists()
 
 
-def test_an_archive_unpacks_on_a_python_whose_tarfile_has_no_filter(data_folder, write, monkeypatch):
-    write("content/chimes.txt", "ding")
-    shutil.make_archive(data_folder / "all", "gztar", data_folder / "content")
-    monkeypatch.setattr(tarfile.TarFile, "extractall", lambda self, path, members: None)  # as in 3.11.2
-    assert read_text(fetch(NAME, Source("Bells", "page/all.tar.gz"))) == "ding"
-
-
 def test_a_download_goes_on_after_each_broken_connection(shaky_site):
     source, server = shaky_site
     server.most = MB
