@@ -29,9 +29,7 @@ def test_a_sentencepiece_model_gives_its_own_ids(tiny):
 def test_a_sentencepiece_model_is_fine_tuned(tmp_path, tiny, task, precision):
     values = {"encoder": tiny("DebertaV2Model"), "encoder.dropout": False, "model": "cross-encoder"}
     values |= {"data.task": task, "data.limit": 8, "train.precision": precision}
-    first, last = curve(
-        run(tmp_path, values | {"train.lr": 0.003, "train.dropout": 0}), "train", "loss"
-    )
+    first, last = curve(run(tmp_path, values | {"train.lr": 0.003, "train.dropout": 0}), "train", "loss")
     assert last < first
 
 

@@ -1,11 +1,15 @@
 """Which column of a user's file plays which role."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from study.errors import StudyError, suggest
+from study.qa.data.cells import listed
+from study.qa.data.labels import is_index, is_label
 from study.qa.data.records import TaskKind
 
+_INDEXES = "answerindex answerindexes answerindices answeridx correctindex correctindexes correctindices"
 # Each role has groups of names. The first group that the file has a name from wins.
 _COMMON = {
     "question": ("question questions qtext questiontext query querytext", "q sentence1 text1 texta prompt"),
@@ -18,8 +22,9 @@ _NAMES: dict[TaskKind, dict[str, tuple[str, ...]]] = {
         "answer": (
             "answer answers atext answertext candidate candidates candidateanswer sentence response passage",
             "a sentence2 text2 textb document text",
+            "choices options sentences",
         ),
-        "label": ("label labels correct iscorrect relevant isrelevant relevance", "target gold y"),
+        "label": ("label labels correct iscorrect relevant isrelevant relevance", "target gold y", _INDEXES),
     },
     "span": _COMMON
     | {
@@ -29,6 +34,7 @@ _NAMES: dict[TaskKind, dict[str, tuple[str, ...]]] = {
     },
 }
 _KNOWN = {name for roles in _NAMES.values() for groups in roles.values() for name in " ".join(groups).split()}
+NO_HEADER = "add one, or number the columns in data.columns, such as {question: 1, answer: 2, label: 3}"
 
 
 def plain(name: str) -> str:
@@ -38,7 +44,65 @@ def plain(name: str) -> str:
 
 def header_score(cells: Sequence[str], given: Mapping[str, str]) -> int:
     """How much a row looks like the header."""
-    return len(set(map(plain, cells)) & (_KNOWN | set(map(plain, given.values()))))
+    names = {plain(name) for name in given.values() if not name.isdecimal()}  # any row may hold a number
+    return len(set(map(plain, cells)) & (_KNOWN | names))
+
+
+def lacks_header(rows: Sequence[Sequence[str]], given: Mapping[str, str]) -> bool:
+    """Whether the first of a file's first rows is data: the user numbers the columns, or it has a label."""
+    if all(cell.isdecimal() for cell in rows[0] if cell):
+        return False  # pandas writes such a header
+    if given and all(map(str.isdecimal, given.values())):
+        return True
+    has_label = any(is_label(rows[0][place]) for place in _label_places(rows))
+    return has_label and not header_score(rows[0], given)
+
+
+def columns_by_position(rows: Sequence[Sequence[str]]) -> dict[str, str]:
+    """The roles in a file with no header, if it is a question, a candidate and a label; else none."""
+    labels = _label_places(rows)
+    columns = [[cell.strip() for cell in cells] for cells in zip(*rows, strict=True)]
+    texts = [place for place, cells in enumerate(columns) if " " in "".join(cells)]  # ids have no spaces
+    texts = [place for place in texts if place not in labels]
+    if (sum(map(any, columns)), len(texts), len(labels)) != (3, 2, 1):
+        return {}
+    return {"question": str(texts[0] + 1), "answer": str(texts[1] + 1), "label": str(labels[0] + 1)}
+
+
+def _label_places(rows: Sequence[Sequence[str]]) -> list[int]:
+    columns = zip(*(row for row in rows if len(row) == len(rows[0])), strict=True)
+    return [place for place, cells in enumerate(columns) if _mostly(is_label, cells)]
+
+
+def _mostly(holds: Callable[[Any], bool], cells: Sequence[Any]) -> bool:
+    """A faulty cell should be reported with its line, and not change what its column is taken for."""
+    return sum(map(holds, cells)) > len(cells) / 2
+
+
+def index_column(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """Beside a list of candidates, numbers in a column such as `answers` say which are right."""
+    values = {
+        name: [value for row in rows for value in listed(row.get(name)) if value is not None]
+        for name in rows[0]
+        if plain(name) in _names("selection", "answer")
+    }
+    # Numbers in quotes count only if there are no others: the candidates may be numerals too.
+    numbers = [name for name, its in values.items() if _mostly(lambda value: type(value) is int, its)]
+    numbers = numbers or [name for name, its in values.items() if _mostly(is_index, its)]
+    has_candidates = any(isinstance(rows[0][name], list) for name in values if name not in numbers)
+    return {"label": numbers[0]} if has_candidates and len(numbers) == 1 else {}
+
+
+def is_selection(names: Iterable[str]) -> bool:
+    """Whether these columns cannot be those of span questions, and have candidates."""
+    found = set(map(plain, names))
+    return not found & {"paragraphs", *_names("span", "context")} and bool(
+        found & _names("selection", "answer")
+    )
+
+
+def _names(task: TaskKind, role: str) -> set[str]:
+    return set(" ".join(_NAMES[task][role]).split())
 
 
 def likely_task(header: Sequence[str], given: Mapping[str, str]) -> TaskKind:
@@ -76,5 +140,7 @@ def assign_roles(
             fix = f"name it in data.columns.{role}"
             if labelled and other != task:
                 fix += f", or set data.task: {other}"
+            if not header_score(header, given):
+                fix += f". If the file has no header, {NO_HEADER}"
             raise StudyError(f"{where}: no {role} column among {', '.join(header)[:200]}; {fix}")
     return roles

@@ -1,30 +1,32 @@
 """A user's own files."""
 
 from collections.abc import Mapping
-from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from study.errors import StudyError
-from study.qa.data.columns import assign_roles, header_score, likely_task, plain
+from study.qa.data import columns as naming
+from study.qa.data.cells import Row, Table, listed, text_of
+from study.qa.data.labels import by_indexes, by_labels, first_index, holds_indexes
 from study.qa.data.records import SPLITS, Corpus, Question, TaskKind, wording
 from study.qa.data.settings import PATH_KEYS, Columns, DataSettings, task_of
 from study.qa.data.spans import Span, find_span
-from study.qa.data.splits import carve, counted, keep_questions, passage_groups
-from study.qa.data.tables import Row, read_table
+from study.qa.data.splits import carve, counted, keep_questions, passage_groups, train_on_found_answers
+from study.qa.data.tables import read_table
 from study.support.files import digest, local_copy
 
-_LABELS = {
-    word: right
-    for right, words in (
-        (True, "1 true t yes y right correct relevant positive good"),
-        (False, "0 false f no n wrong incorrect irrelevant negative bad"),
-    )
-    for word in words.split()
-}
+NAMED_PLACES = 3
+SAMPLE_ROWS = 100  # enough to tell what a column holds
 Key = tuple[str, str, str]  # a question's id, text and context
+
+
+@dataclass(frozen=True)
+class QuestionFile:
+    questions: list[Question]
+    notes: list[str]  # how the file was understood, where that is not plain from it
 
 
 def locate(settings: DataSettings) -> dict[str, Path]:
@@ -40,8 +42,13 @@ def locate(settings: DataSettings) -> dict[str, Path]:
 def read(files: Mapping[str, Path], settings: DataSettings) -> Corpus:
     task = task_of(settings)
     files = {"train" if key == "path" else key: path for key, path in files.items()}
-    splits = {split: read_questions(path, settings.columns, True, task) for split, path in files.items()}
+    found = {
+        split: read_file(path, settings.columns, True, task, settings.first_index)
+        for split, path in files.items()
+    }
+    splits = {split: file.questions for split, file in found.items()}
     notes = [f"Own data: {', '.join(path.name for path in files.values())}."]
+    notes += [note for file in found.values() for note in file.notes]
     if task == "selection":
         for split, path in files.items():
             if settings.keep != "all" and not any(len(set(q.labels)) == 2 for q in splits[split]):
@@ -61,6 +68,9 @@ def read(files: Mapping[str, Path], settings: DataSettings) -> Corpus:
         notes.append(
             f"A tenth of {files['train'].name} is held out for {' and for '.join(missing)}, by {unit}."
         )
+    if task == "span":
+        splits, not_found = train_on_found_answers(splits)
+        notes += not_found
     return Corpus(task, splits, notes)
 
 
@@ -74,50 +84,115 @@ def read_questions(
 
     Without a `task`, a file that has a context column holds span questions.
     """
+    return read_file(local_copy(str(path)), columns, labelled, task).questions
+
+
+def read_file(
+    path: Path,
+    columns: Columns | Mapping[str, str] | None,
+    labelled: bool,
+    task: TaskKind | None,
+    first: int | None = None,
+) -> QuestionFile:
+    """`first` is the index of a first candidate, for a file that names the right ones by index."""
     given = {role: name for role, name in dict(columns or {}).items() if name}
-    table = read_table(local_copy(str(path)), lambda cells: header_score(cells, given))
-    task = task or likely_task(table.header, given)
-    roles = assign_roles(table.header, given, task, labelled, table.where)
+    table = read_table(
+        path, lambda cells: naming.header_score(cells, given), lambda rows: naming.lacks_header(rows, given)
+    )
+    task = task or naming.likely_task(table.header, given)
+    roles = _roles(table, given, task, labelled)
     rows = [(place, {role: cells.get(name) for role, name in roles.items()}) for place, cells in table.rows]
-    if "id" not in given and plain(roles.get("id", "")) == "id" and _ids_number_rows(rows):
+    if "id" not in given and naming.plain(roles.get("id", "")) == "id" and _ids_number_rows(rows):
         for _, cells in rows:
             del cells["id"]
+    notes = []
+    if not table.has_header:
+        read_as = ", ".join(f"column {number} as the {role}" for role, number in roles.items())
+        notes.append(f"{path.name} has no header, and is read with {read_as}.")
+    first = _first_index(rows, first, f"{path}: {roles['label']}") if "label" in roles else None
+    if first is not None:
+        notes.append(
+            f"In {path.name}, {roles['label']} is read as the right candidates' indexes, from {first}."
+        )
 
     groups: dict[str, tuple[Key, str, list[Any]]] = {}
+    places: dict[str, str] = {}
     for place, cells in rows:
         try:
             key = _key(cells)
-            first, _, entries = groups.setdefault(key[0], (key, _text(cells.get("category")), []))
-            if key != first and (wording(key[1]), key[2]) != (wording(first[1]), first[2]):
+            known, _, entries = groups.setdefault(key[0], (key, text_of(cells.get("category")), []))
+            places.setdefault(key[0], place)
+            if key != known and (wording(key[1]), key[2]) != (wording(known[1]), known[2]):
                 raise ValueError(
                     f"the id {key[0]} already belongs to another question; check data.columns.id"
                 )
             if task == "selection":
-                entries += _pairs(cells, labelled)
+                entries += _pairs(cells, first)
             elif labelled:
                 entries += _answers(cells, key[2])
         except ValueError as error:
             raise StudyError(f"{path}, {place}: {error}") from None
-    return [_question(*group, task, labelled) for group in groups.values()]
+    questions = [_question(*group, task, labelled) for group in groups.values()]
+    return QuestionFile(questions, [*notes, *_not_found(questions, places, path)])
+
+
+def _roles(table: Table, given: Mapping[str, str], task: TaskKind, labelled: bool) -> dict[str, str]:
+    if not table.has_header and not all(map(str.isdecimal, given.values() or [""])):
+        top = [[cells.get(name, "") for name in table.header] for _, cells in table.rows[:SAMPLE_ROWS]]
+        if task == "span" or not (given := naming.columns_by_position(top)):
+            raise StudyError(f"{table.where}: the file has no header; {naming.NO_HEADER}")
+    elif task == "selection":
+        given = naming.index_column([cells for _, cells in table.rows[:SAMPLE_ROWS]]) | dict(given)
+    return naming.assign_roles(table.header, given, task, labelled, table.where)
+
+
+def _first_index(rows: list[Row], given: int | None, column: str) -> int | None:
+    """The index of a first candidate, or None where the label column holds labels."""
+    cells = [(cells["answer"], cells["label"]) for _, cells in rows]
+    if given is not None or not holds_indexes(cells):
+        return given
+    if (found := first_index(cells)) is None:
+        raise StudyError(
+            f"{column} does not have a label for each candidate. If it has the right ones' indexes, "
+            "set data.first_index to 0 or 1: they fit both ways of counting"
+        )
+    return found
+
+
+def _not_found(questions: list[Question], places: Mapping[str, str], path: Path) -> list[str]:
+    """Where the first answers are that their contexts lack. If most are such, a column is likely wrong."""
+    answered = [question for question in questions if question.answers]
+    if not (lost := [question for question in answered if not question.span]):
+        return []
+    if len(lost) > len(answered) / 2:
+        raise StudyError(
+            f"{path}, {places[lost[0].id]}: the answer {lost[0].answers[0][:60]!r} is not in the context. "
+            f"That is so for {len(lost):,} of {len(answered):,} questions; check the answer and context columns"
+        )
+    named = "; ".join(places[question.id] for question in lost[:NAMED_PLACES])
+    return [
+        f"In {path.name}, the answer is not in the context for {len(lost):,} of {len(answered):,} questions "
+        f"({named}{'; and others' if len(lost) > NAMED_PLACES else ''})."
+    ]
 
 
 def _ids_number_rows(rows: list[Row]) -> bool:
     """Whether a column called just `id` numbers the rows, or each question's rows, and not the questions."""
     if "context" in rows[0][1] or isinstance(rows[0][1]["answer"], list):
         return False  # a row is a question here
-    questions = {_text(cells["question"]) for _, cells in rows}
-    both = {(_text(cells["id"]), _text(cells["question"])) for _, cells in rows}
+    questions = {text_of(cells["question"]) for _, cells in rows}
+    both = {(text_of(cells["id"]), text_of(cells["question"])) for _, cells in rows}
     return len(both) == len(rows) > len(questions)
 
 
 def _key(cells: Mapping[str, Any]) -> Key:
     for role in ("question", "id", "context"):
-        if role in cells and (isinstance(cells[role], list | dict) or not _text(cells[role])):
-            raise ValueError(f"the {role} is {'not text' if _text(cells[role]) else 'empty'}")
-    text = _text(cells["question"])
+        if role in cells and (isinstance(cells[role], list | dict) or not text_of(cells[role])):
+            raise ValueError(f"the {role} is {'not text' if text_of(cells[role]) else 'empty'}")
+    text = text_of(cells["question"])
     context = str(cells.get("context", ""))  # unstripped, as offsets count from its start
     (text + context).encode()  # refuses a lone surrogate, which JSON allows but tokenizers do not
-    return _text(cells.get("id")) or _made_id(text, context), text, context
+    return text_of(cells.get("id")) or _made_id(text, context), text, context
 
 
 @lru_cache(maxsize=1)  # a question's rows mostly follow each other
@@ -125,46 +200,41 @@ def _made_id(text: str, context: str) -> str:
     return f"q{digest([wording(text), context])[:12]}"
 
 
-def _pairs(cells: Mapping[str, Any], labelled: bool) -> list[tuple[str, bool]]:
-    candidates = [_text(candidate) for candidate in _listed(cells["answer"])]
-    if not all(candidates) or any(isinstance(candidate, dict) for candidate in _listed(cells["answer"])):
+def _pairs(cells: Mapping[str, Any], first: int | None) -> list[tuple[str, bool]]:
+    candidates = [text_of(candidate) for candidate in listed(cells["answer"])]
+    if not all(candidates) or any(isinstance(candidate, dict) for candidate in listed(cells["answer"])):
         raise ValueError("the answer is empty, or not text")
     "".join(candidates).encode()
-    labels = [_label(label) for label in _listed(cells["label"])] if labelled else [False] * len(candidates)
-    if len(labels) != len(candidates):
-        raise ValueError(f"{len(candidates)} candidates but {len(labels)} labels")
+    if "label" not in cells:
+        labels = [False] * len(candidates)
+    elif first is None:
+        labels = by_labels(cells["label"], len(candidates))
+    else:
+        labels = by_indexes(cells["label"], len(candidates), first)
     return list(zip(candidates, labels, strict=True))
-
-
-def _label(value: Any) -> bool:
-    word = _text(value).lower()
-    with suppress(ValueError):
-        word = f"{float(word.replace(',', '.')):g}"  # 1.0, 1,00 or 1E+00
-    if word not in _LABELS:
-        raise ValueError(f"the label is {_text(value)[:40]!r}; write 1 for a right answer, 0 for a wrong one")
-    return _LABELS[word]
 
 
 def _answers(cells: Mapping[str, Any], context: str) -> list[tuple[str, Span | None]]:
     """From texts, SQuAD's list of {text, answer_start}, or Hugging Face's one such map of lists."""
     found = []
-    for answer in _listed(cells["answer"]):
+    for answer in listed(cells["answer"]):
         texts, starts = answer, cells.get("start")
         if isinstance(answer, dict):
             if "text" not in answer:
                 raise ValueError("an answer has no `text`")
             texts, starts = answer["text"], answer.get("answer_start")
-        for text, start in zip_longest(map(_text, _listed(texts)), _listed(starts)):
+        for text, start in zip_longest(map(text_of, listed(texts)), listed(starts)):
             if text:
-                found.append((text, find_span(context, text, _offset(start))))
-    if found and not any(span for _, span in found):
-        raise ValueError(f"the answer {found[0][0][:60]!r} is not in the context")
+                found.append((text, span := find_span(context, text, _offset(start))))
+                # Scoring goes by words, so the right span would not match an answer that is spaced otherwise.
+                if span and (spelled := context[slice(*span)]).lower().split() != text.lower().split():
+                    found.append((spelled, span))
     return found
 
 
 def _offset(value: Any) -> int | None:
     try:
-        return int(float(_text(value))) if _text(value) else None
+        return int(float(text_of(value))) if text_of(value) else None
     except (ValueError, OverflowError):
         raise ValueError(f"the answer's start is {value!r}, not a number") from None
 
@@ -177,11 +247,3 @@ def _question(key: Key, category: str, entries: list[Any], task: TaskKind, label
     return Question(
         name, text, category, context=context, answers=texts, span=next(filter(None, marks), None)
     )
-
-
-def _text(value: Any) -> str:
-    return "" if value is None else str(value).strip()
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]

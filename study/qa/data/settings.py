@@ -1,12 +1,16 @@
 """The `data` block of a spec."""
 
+import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from study.errors import SettingError, suggest
+from study.qa.data.columns import is_selection
 from study.qa.data.records import SPLITS, TaskKind
+from study.qa.data.text import opening
 
 Count = Annotated[int, Field(ge=1, strict=True)]
 Text = Annotated[str, Field(min_length=1)]
@@ -42,7 +46,7 @@ class DataSettings(_Block):
     name: str = Field(default="files", description="A data set's name, or `files` for your own.")
     task: TaskKind | None = Field(
         default=None,
-        description="For the demo and your own files. Default: `span` for .json files, else `selection`.",
+        description="For the demo and your own files. Default: `span` for .json with contexts, else `selection`.",
     )
     path: Text | None = Field(
         default=None, description="One file, to be split by question; or a dump's Posts.xml."
@@ -55,7 +59,12 @@ class DataSettings(_Block):
         default=None, description="Your test file. Default: a tenth of the training file."
     )
     columns: Columns = Field(
-        default=Columns(), description="Your files' column names, where they are unusual."
+        default=Columns(),
+        description="Your files' column names, where they are unusual; without a header, their numbers from 1.",
+    )
+    first_index: Literal[0, 1] | None = Field(
+        default=None,
+        description="What the indexes of right candidates count from. Default: as your file shows.",
     )
     limit: Count | Limits | None = Field(
         default=None, description="A seeded subset: the most questions in every split, or in each by name."
@@ -85,7 +94,7 @@ _LIMITS = ("limit", *(f"limit.{split}" for split in SPLITS))
 # name: (its task, where it has only one; its own keys)
 _SETS: dict[str, tuple[TaskKind | None, tuple[str, ...]]] = {
     "demo": (None, ()),
-    "files": (None, (*PATH_KEYS, *_COLUMNS, "keep")),
+    "files": (None, (*PATH_KEYS, *_COLUMNS, "keep", "first_index")),
     "wikiqa": ("selection", ("keep",)),
     "trecqa": ("selection", ("train_all",)),
     "trecqa-raw": ("selection", ("train_all",)),
@@ -108,9 +117,17 @@ def accepted_keys(name: str) -> frozenset[str]:
 
 
 def task_of(settings: DataSettings) -> TaskKind:
-    file = (settings.path or settings.train or "").lower()
-    has_passages = file.removesuffix(".gz").endswith(".json") or settings.columns.context
-    return _SETS[settings.name][0] or settings.task or ("span" if has_passages else "selection")
+    if task := _SETS[settings.name][0] or settings.task:
+        return task
+    file = settings.path or settings.train or ""
+    is_json = file.lower().removesuffix(".gz").endswith(".json")
+    has_passages = settings.columns.context or (is_json and not is_selection(_first_keys(Path(file))))
+    return "span" if has_passages else "selection"
+
+
+def _first_keys(path: Path) -> list[str]:
+    """The keys near the start of a local JSON file. Parsing all of it would slow every check of a spec."""
+    return re.findall(r'[{,]\s*"([\w -]+)"\s*:', opening(path)) if path.is_file() else []
 
 
 def data_settings(values: Mapping[str, Any]) -> DataSettings:
@@ -155,7 +172,9 @@ def resolve_data(values: Mapping[str, Any]) -> dict[str, Any]:
             flat |= {f"{block}.{field}": value for field, value in flat.pop(block).items()}
     flat |= {key: given[key] for key in PATH_KEYS if key in given}  # as given, so that a Location stays one
     flat["task"] = None if only_task else task
-    idle = ["keep", "columns.label"] if task == "span" else ["columns.context", "columns.start"]
+    idle = (
+        ["keep", "first_index", "columns.label"] if task == "span" else ["columns.context", "columns.start"]
+    )
     if settings.layout == "mrqa":
         idle += ["domain", "verified"]
     if settings.path:

@@ -1,8 +1,10 @@
 """Finding an answer in its passage."""
 
 from collections.abc import Iterable, Iterator
+from unicodedata import east_asian_width
 
 Span = tuple[int, int]
+_PLAIN_MARKS = str.maketrans("‘’“”–—", "''\"\"--")
 
 
 def first_mention(context: str, answers: Iterable[str]) -> Span | None:
@@ -16,13 +18,31 @@ def first_mention(context: str, answers: Iterable[str]) -> Span | None:
 
 
 def find_span(context: str, answer: str, start: int | None) -> Span | None:
-    """The occurrence nearest to `start`, which changed line ends or spaces may have moved a little."""
+    """The occurrence nearest to `start`, which changed line ends or spaces may have moved a little.
+
+    Without a start, the first that stands as whole words. An occurrence may differ in letter case, spacing,
+    or the shape of its quotes and dashes, but an exact one is preferred.
+    """
     if start is not None and start >= 0 and context.startswith(answer, start):
         return start, start + len(answer)
-    spans = list(_occurrences(context, answer)) or list(_occurrences(_fold(context), _fold(answer)))
+    exact = list(_occurrences(context, answer))
+    if start is None and (whole := next((span for span in exact if _is_whole(context, span)), None)):
+        return whole
+    folded = _fold(context).translate(_PLAIN_MARKS), _fold(answer).translate(_PLAIN_MARKS)
+    spans = [*(exact or _occurrences(*folded)), *_respaced(*folded)]
     if start is None:
         return min(spans, key=lambda span: not _is_whole(context, span), default=None)
     return min(spans, key=lambda span: abs(span[0] - start), default=None)
+
+
+def _respaced(context: str, answer: str) -> Iterator[Span]:
+    """Where the answer stands if spaces do not count, as when it was tokenised and the context was not."""
+    places = [place for place, character in enumerate(context) if not character.isspace()]
+    for start, end in _occurrences("".join(context.split()), "".join(answer.split())):
+        span = places[start], places[end - 1] + 1
+        # "ice" is not in "magic eye". Scripts of wide characters, such as Chinese, do not mark where words end.
+        if _is_whole(context, span) or east_asian_width(context[span[0]]) == "W":
+            yield span
 
 
 def _fold(text: str) -> str:

@@ -64,6 +64,14 @@ def keep_questions(splits: Mapping[str, Sequence[Question]], keep: Keep) -> tupl
     return kept, [f"Questions without {what[keep]} are left out: {counted(lost)}."]
 
 
+def train_on_found_answers(splits: Splits) -> tuple[Splits, list[str]]:
+    """Training needs a target. Dev and test keep every question, or their scores would be too high."""
+    if not any((lost := {split: sum(not q.span for q in splits[split]) for split in splits}).values()):
+        return splits, []
+    note = f"Examples whose text holds no answer ({counted(lost)}) are scored, but not trained on."
+    return splits | {"train": [question for question in splits["train"] if question.span]}, [note]
+
+
 def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} in {split}" for split, count in counts.items() if count)
 

@@ -41,6 +41,12 @@ def read_text(path: Path) -> str:
         return file.read()
 
 
+def opening(path: Path) -> str:
+    """Enough of a file's start to tell how it is laid out."""
+    with open_text(path) as file:
+        return file.read(1 << 16)
+
+
 def read_lines(path: Path, encoding: str = "utf-8-sig") -> Iterator[tuple[int, str]]:
     """The lines that hold something, with their numbers."""
     with open_text(path, encoding) as file:

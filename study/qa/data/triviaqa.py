@@ -9,7 +9,7 @@ from study.qa.data.records import Corpus, Question
 from study.qa.data.settings import DataSettings
 from study.qa.data.sources import Source, fetch, find
 from study.qa.data.spans import first_mention
-from study.qa.data.splits import Splits, carve, counted, subset
+from study.qa.data.splits import Splits, carve, subset, train_on_found_answers
 from study.qa.data.text import laid_out_as, open_text, parse_json, read_lines, read_text
 
 OFFICIAL = Source(
@@ -79,10 +79,8 @@ def read(files: Mapping[str, Path], settings: DataSettings) -> Corpus:
             f"Domain: {settings.domain}{tested}. "
             f"An example is a question with {unit}, each cut to its first {WORDS} words."
         )
-    if any((lost := {split: sum(not q.span for q in splits[split]) for split in splits}).values()):
-        notes.append(f"Examples whose text holds no answer ({counted(lost)}) are scored, but not trained on.")
-        splits["train"] = [question for question in splits["train"] if question.span]
-    return Corpus("span", splits, notes)
+    splits, not_found = train_on_found_answers(splits)
+    return Corpus("span", splits, [*notes, *not_found])
 
 
 def read_official(path: Path, settings: DataSettings) -> Iterator[Question]:

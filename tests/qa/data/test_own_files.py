@@ -72,6 +72,7 @@ SAME = {
     "rows.jsonl": lines(RECORDS),
     "lines.json": lines(RECORDS),
     "array.json": json.dumps(RECORDS, indent=1),
+    "array.jsonl": json.dumps(RECORDS, indent=1),
     "lists.jsonl": lines(
         {"id": q.id, "query": q.text, "candidates": q.candidates, "labels": q.labels} for q in EXPECTED
     ),
@@ -160,10 +161,15 @@ BAD = {
     "latin.csv": ("question,answer,label\nWho?,Zoë,1\n".encode("cp1252"), "line 2: this is not UTF-8"),
     "wide.csv": (table().encode("utf-16"), "line 1: this is not UTF-8"),
     "empty.csv": ("", "no rows"),
+    "empty.json": ("", "no rows"),
+    "nan.jsonl": (lines([RECORDS[0] | {"answer": float("nan")}]), "line 1: the answer is empty"),
     "book.xlsx": (b"PK", "save it as CSV"),
     "broken.jsonl": (lines(RECORDS[:1]) + "\n{oops\n", "line 3: bad JSON"),
     "list.jsonl": ("[1]\n", "line 1: expected an object"),
-    "uneven.jsonl": (lines([{"question": "Who?", "answers": ["a", "b"], "labels": [1]}]), "2 candidates"),
+    "uneven.jsonl": (
+        lines({"question": "Who?", "answers": ["a", "b"], "labels": labels} for labels in ([0, 1], [1])),
+        "line 2: 2 candidates but 1 labels",
+    ),
     "absent.json": (squad([{"text": "drum"}]), "paragraph 1, question 1: the answer 'drum' is not in"),
     "other.json": ("{}", "not in the SQuAD layout"),
     "text.parquet": ("question", "not a Parquet file"),
@@ -182,7 +188,7 @@ def test_unusable_data_is_refused(corpus, write, tmp_path):
         ({"path": str(tmp_path / "none.csv")}, "none.csv: no such file"),
         ({"path": write("few.csv", table())}, "few.csv: too few"),
         ({"path": write("right.csv", table([HEADER, *ROWS[::2]]))}, "nothing to rank"),
-        ({"path": write("rows.json", lines(RECORDS))}, "set data.task: selection"),
+        ({"path": write("rows.json", lines(RECORDS)), "task": "span"}, "set data.task: selection"),
         ({"path": write("map.csv", table()), "columns.label": "lable"}, "did you mean label"),
     ]:
         with pytest.raises(StudyError, match=message):
