@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .inputs import Batch
+
 
 def additive_mask(mask: Tensor) -> Tensor:
     """0 at real tokens and -inf at padding: add it before a max or a softmax."""
@@ -13,6 +15,11 @@ def additive_mask(mask: Tensor) -> Tensor:
 def max_over_tokens(states: Tensor, mask: Tensor) -> Tensor:
     """(B, tokens, h) to (B, h)."""
     return (states + additive_mask(mask)[:, :, None]).max(1).values
+
+
+def same_tokens(batch: Batch) -> Tensor:
+    """(B, m, n), true where a question's token is also the answer's."""
+    return batch.question.ids[batch.owner, :, None] == batch.answer.ids[:, None]
 
 
 class Dropout(nn.Dropout):

@@ -7,7 +7,15 @@ from typing import Any
 
 from .mmn.settings import MmnSettings
 from .mmn.span_settings import MmnSpanSettings
-from .settings import CamSettings, CnnSettings, LstmSettings, ModelSettings, SpanSettings
+from .settings import (
+    CamSettings,
+    CnnSettings,
+    GsamnSettings,
+    KvMemnnSettings,
+    LstmSettings,
+    ModelSettings,
+    SpanSettings,
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,8 @@ MODELS = {
     ),
     "cnn": Preset("siamese:Cnn", CnnSettings, train=BILSTM_TRAINING),
     "cam": Preset("cam:Cam", CamSettings, train={"lr": 2e-3}),
+    "kv-memnn": Preset("kv_memnn:KvMemnn", KvMemnnSettings, train={"lr": 5e-3, "weight_decay": 0.01}),
+    "gsamn": Preset("gsamn:Gsamn", GsamnSettings, train={"lr": 5e-3}),
     "cross-encoder": Preset("transformer:CrossEncoderHead", ModelSettings),
 }
 

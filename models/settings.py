@@ -47,3 +47,17 @@ class CamSettings(ModelSettings):
         64, ge=1, le=4096, description="Size of the gated token states, and filters per width."
     )
     width: int = Field(3, ge=1, le=15, description="Filters span 1 to this many tokens.")
+    both_ways: bool = Field(False, description="Also compare each question token with the answer.")
+    null_word: bool = Field(False, description="Let a token that matches nothing attend to a zero vector.")
+    scale: float = Field(1.0, gt=0, description="Multiplies the token vectors. GloVe's norms are about 6.")
+    spread: float = Field(1.0, gt=0, description="Standard deviation of the gated layer's first outputs.")
+
+
+class KvMemnnSettings(ModelSettings):
+    hops: int = Field(2, ge=1, le=32, description="Reads of the memory.")
+    window: int = Field(7, ge=1, le=64, description="Tokens in a key.")
+
+
+class GsamnSettings(ModelSettings):
+    hidden: int = Field(64, ge=1, le=4096, description="Size of a memory cell.")
+    hops: int = Field(2, ge=1, le=32, description="Updates of the cells and the controller.")

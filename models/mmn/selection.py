@@ -6,10 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from ..inputs import Batch
+from ..layers import same_tokens
 from .head import Head
 from .memory import Memory
 from .settings import MmnSettings
-from .similarity import PoolSlots, Similarity, same_tokens
+from .similarity import PoolSlots, Similarity
 from .weights import constant
 
 

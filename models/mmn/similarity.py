@@ -11,11 +11,6 @@ from .settings import MemorySettings, MmnSettings
 from .weights import bias, weight
 
 
-def same_tokens(batch: Batch) -> Tensor:
-    """(B, m, n), true where a question's token is also the answer's."""
-    return batch.question.ids[batch.owner, :, None] == batch.answer.ids[:, None]
-
-
 class Similarity(nn.Module):
     """Eq. 2, in two halves, so that the pools can supply a product of their own."""
 

@@ -5,10 +5,10 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from ..inputs import Batch
-from ..layers import max_over_tokens
+from ..layers import max_over_tokens, same_tokens
 from ..siamese import Recurrence
 from .memory import Memory
-from .similarity import Similarity, same_tokens
+from .similarity import Similarity
 from .span_settings import MmnSpanSettings
 from .weights import constant, weight
 

@@ -53,3 +53,10 @@ def alone(batch, pair):
     question = int(batch.owner[pair])
     pools = Pools(batch.pools.table, batch.pools.questions[[question]], batch.pools.answers[[pair]])
     return Batch(trimmed(batch.question, question), trimmed(batch.answer, pair), torch.tensor([0]), pools)
+
+
+def reversed_candidates(batch, question):
+    """One question alone, with its candidates in reverse."""
+    pairs = (batch.owner == question).nonzero()[:, 0].flip(0)
+    pools = Pools(batch.pools.table, batch.pools.questions[question[None]], batch.pools.answers[pairs])
+    return Batch(batch.question.take(question[None]), batch.answer.take(pairs), 0 * pairs, pools)

@@ -49,6 +49,8 @@ def in_given_order(ranked):
         {"model": "mmn", "model.aggregate": "bilinear"},
         {"model": "mmn", "model.init": "normal"},
         {"model": "attentive-bilstm"},
+        {"model": "kv-memnn"},
+        {"model": "gsamn"},
         {"model": "own.py:Net"},
         {"encoder": "BertForSequenceClassification", "train.precision": "bf16"},
         {"encoder": "RobertaModel", "encoder.frozen": True},
