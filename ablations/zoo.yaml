@@ -8,6 +8,8 @@ variants:
   mmn-plus: {description: memory network with our repairs}
   mmn: {model: mmn, description: memory network as its paper prints it}
   cam: {model: cam, description: compares aligned words and pools them with a convolution}
+  kv-memnn: {model: kv-memnn, description: key-value memory of the candidates' word windows}
+  gsamn: {model: gsamn, description: memory of both texts' words with self-attention gates}
   attentive-bilstm: {model: attentive-bilstm, description: Bi-LSTM that attends to the question}
   attentive-bilstm, 2 layers: {model: {name: attentive-bilstm, layers: 2}, description: the same with two layers}
   lstm: {model: lstm, description: one-way LSTM with no attention}
