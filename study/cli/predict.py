@@ -1,6 +1,7 @@
 """Rank candidates or extract spans with a study's best model, chosen by its dev score."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -127,8 +128,11 @@ def main(args: argparse.Namespace) -> int:
         questions = read_questions(file, model.columns, task=model.task)
     except StudyError as error:
         needs = "a context" if model.task == "span" else "a candidate answer"
-        cause = str(error).partition("; name it in")[0]  # there is no spec to name a column in
-        raise StudyError(f"{cause}. This model needs rows of a question and {needs}.") from None
+        # There is no spec here to name or number a column in.
+        cause = re.split("; name it in|, or number the", str(error))[0]
+        raise StudyError(
+            f"{cause}. This model needs rows of a question and {needs}, under a header."
+        ) from None
     table = _table(model, questions)
     try:
         _write(table, output)

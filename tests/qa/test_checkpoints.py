@@ -64,6 +64,8 @@ class Hub(BaseHTTPRequestHandler):
             status, body = 200, json.dumps(files if "/tree/" in self.path else listing).encode()
         elif self.path.startswith("/lab/weights") and self.path.endswith("config.json"):
             status, body = 200, b"{}"
+        elif "forbidden" in self.path:  # as for a token that may not read gated models
+            status, body, headers = 403, b"", {}
         else:
             status, body = 401, b""
             headers = {"X-Error-Code": "RepoNotFound" if "private" in self.path else "GatedRepo"}
@@ -83,7 +85,7 @@ def test_a_gated_or_private_model_says_how_to_log_in(tmp_path):
     script = """
 from study.errors import StudyError
 from study.qa.encoders.pretrained import PretrainedTransformer
-for name in ("lab/gated", "lab/weights", "lab/private"):
+for name in ("lab/gated", "lab/weights", "lab/private", "lab/forbidden"):
     try:
         PretrainedTransformer(name).folder
     except StudyError as error:
@@ -96,8 +98,9 @@ for name in ("lab/gated", "lab/weights", "lab/private"):
         variables |= {"HF_HOME": str(tmp_path), "HF_HUB_DISABLE_TELEMETRY": "1"}
         printed = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
         server.shutdown()
-    gated, weights, private = printed.splitlines()
+    gated, weights, private, forbidden = printed.splitlines()
     assert gated.startswith("lab/gated is gated: ask for access at https://huggingface.co/lab/gated")
     assert weights.startswith("lab/weights is gated")
     assert "if it is private" in private
-    assert all("`hf auth login`, or set HF_TOKEN" in line for line in (gated, weights, private))
+    assert "HTTP 403" in forbidden
+    assert all("`hf auth login`, or set HF_TOKEN" in line for line in printed.splitlines())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from study.errors import StudyError, suggest
@@ -49,24 +50,34 @@ def header_score(cells: Sequence[str], given: Mapping[str, str]) -> int:
 
 
 def lacks_header(rows: Sequence[Sequence[str]], given: Mapping[str, str]) -> bool:
-    """Whether the first of a file's first rows is data: the user numbers the columns, or it has a label."""
+    """Whether the first of a file's first rows is data.
+
+    It is if the user numbers the columns, if it has a label, or if the next row repeats one of its texts.
+    """
     if all(cell.isdecimal() for cell in rows[0] if cell):
         return False  # pandas writes such a header
     if given and all(map(str.isdecimal, given.values())):
         return True
     has_label = any(is_label(rows[0][place]) for place in _label_places(rows))
-    return has_label and not header_score(rows[0], given)
+    repeated = [
+        a for row in rows[1:2] if row != rows[0] for a, b in zip(rows[0], row, strict=False) if a == b
+    ]
+    return (has_label or any(" " in cell.strip() for cell in repeated)) and not header_score(rows[0], given)
 
 
-def columns_by_position(rows: Sequence[Sequence[str]]) -> dict[str, str]:
-    """The roles in a file with no header, if it is a question, a candidate and a label; else none."""
+def columns_by_position(rows: Sequence[Sequence[str]], labelled: bool) -> dict[str, str]:
+    """The roles in a file with no header, if it is a question, a candidate and any label; else none."""
     labels = _label_places(rows)
     columns = [[cell.strip() for cell in cells] for cells in zip(*rows, strict=True)]
     texts = [place for place, cells in enumerate(columns) if " " in "".join(cells)]  # ids have no spaces
     texts = [place for place in texts if place not in labels]
-    if (sum(map(any, columns)), len(texts), len(labels)) != (3, 2, 1):
+    layouts = [(3, 2, 1)] if labelled else [(3, 2, 1), (2, 2, 0)]
+    if (sum(map(any, columns)), len(texts), len(labels)) not in layouts:
         return {}
-    return {"question": str(texts[0] + 1), "answer": str(texts[1] + 1), "label": str(labels[0] + 1)}
+    # A question stays the same over its rows, so the order is in doubt if the second text stays more often.
+    first, second = (sum(a == b for a, b in pairwise(columns[place])) for place in texts)
+    roles = zip(("question", "answer", "label"), [*texts, *labels], strict=False)
+    return {role: str(place + 1) for role, place in roles} if first >= second else {}
 
 
 def _label_places(rows: Sequence[Sequence[str]]) -> list[int]:

@@ -28,9 +28,8 @@ def by_labels(cell: Any, candidates: int) -> list[bool]:
     labels = listed(cell)
     for value in labels:
         if not is_label(value):
-            raise ValueError(
-                f"the label is {text_of(value)[:40]!r}; write 1 for a right answer, 0 for a wrong one"
-            )
+            shown = repr(text_of(value)[:40]) if text_of(value) else "empty"
+            raise ValueError(f"the label is {shown}; write 1 for a right answer, 0 for a wrong one")
     if len(labels) != candidates:
         raise ValueError(f"{candidates} candidates but {len(labels)} labels")
     return [_LABELS[_word(value)] for value in labels]

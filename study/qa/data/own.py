@@ -139,7 +139,7 @@ def read_file(
 def _roles(table: Table, given: Mapping[str, str], task: TaskKind, labelled: bool) -> dict[str, str]:
     if not table.has_header and not all(map(str.isdecimal, given.values() or [""])):
         top = [[cells.get(name, "") for name in table.header] for _, cells in table.rows[:SAMPLE_ROWS]]
-        if task == "span" or not (given := naming.columns_by_position(top)):
+        if task == "span" or not (given := naming.columns_by_position(top, labelled)):
             raise StudyError(f"{table.where}: the file has no header; {naming.NO_HEADER}")
     elif task == "selection":
         given = naming.index_column([cells for _, cells in table.rows[:SAMPLE_ROWS]]) | dict(given)

@@ -1,7 +1,7 @@
 """Finding an answer in its passage."""
 
 from collections.abc import Iterable, Iterator
-from unicodedata import east_asian_width
+from unicodedata import east_asian_width, normalize
 
 Span = tuple[int, int]
 _PLAIN_MARKS = str.maketrans("‘’“”–—", "''\"\"--")
@@ -21,8 +21,13 @@ def find_span(context: str, answer: str, start: int | None) -> Span | None:
     """The occurrence nearest to `start`, which changed line ends or spaces may have moved a little.
 
     Without a start, the first that stands as whole words. An occurrence may differ in letter case, spacing,
-    or the shape of its quotes and dashes, but an exact one is preferred.
+    the shape of its quotes and dashes, or whether accents are characters of their own. An exact one is preferred.
     """
+    spellings = dict.fromkeys([answer, normalize("NFC", answer), normalize("NFD", answer)])
+    return next(filter(None, (_find_spelling(context, spelling, start) for spelling in spellings)), None)
+
+
+def _find_spelling(context: str, answer: str, start: int | None) -> Span | None:
     if start is not None and start >= 0 and context.startswith(answer, start):
         return start, start + len(answer)
     exact = list(_occurrences(context, answer))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from http import HTTPStatus
 from pathlib import Path
 
 from study.errors import StudyError
@@ -72,6 +73,13 @@ def _explained(repository: str, wanted: str) -> Iterator[None]:
             f"Hugging Face shows no model {repository}; check the name, or if it is private, {LOG_IN}"
         ) from None
     except Exception as error:  # the client raises its HTTP library's errors beside its own
+        # Where a file is forbidden, the client reports that it has no copy, and gives the answer as the cause.
+        answer = getattr(error.__cause__, "response", getattr(error, "response", None))
+        if getattr(answer, "status_code", None) == HTTPStatus.FORBIDDEN:
+            raise StudyError(
+                f"access to {repository} is forbidden (HTTP 403). If it is gated, use a token that may read "
+                f"gated models: {LOG_IN}"
+            ) from None
         raise StudyError(
             f"cannot download {wanted} of {repository} ({type(error).__name__}); "
             "check the name and the network, or use `encoder: random`, which needs no download"

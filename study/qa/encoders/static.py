@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
+from unicodedata import normalize
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -18,7 +19,7 @@ from study.support.files import content_digest, local_copy
 from study.zoo.settings import SettingsBlock
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-WORD = re.compile(r"\w+|[^\w\s]")
+WORD = re.compile(r"\w[\w\u0300-\u036f\u3099\u309a]*|[^\w\s]")  # an accent may be a character of its own
 FITTED_WORDS = 4000  # MiniLM's most common words, which set the centre, axes and scale of all words
 
 
@@ -41,14 +42,18 @@ class Encoder:
         return self.name
 
     def tokenize(self, texts: Sequence[str]) -> list[list[str]]:
-        return [WORD.findall(text.lower()) for text in texts]
+        return [WORD.findall(_folded(text)) for text in texts]
 
     def locate(self, texts: Sequence[str]) -> list[Located]:
         found = (list(WORD.finditer(text)) for text in texts)
-        return [([word[0].lower() for word in words], [word.span() for word in words]) for words in found]
+        return [([_folded(word[0]) for word in words], [word.span() for word in words]) for words in found]
 
     def vectors(self, tokens: Sequence[str]) -> np.ndarray:
         raise NotImplementedError
+
+
+def _folded(text: str) -> str:
+    return normalize("NFC", text.lower())
 
 
 def noise(tokens: Sequence[str], dim: int) -> np.ndarray:

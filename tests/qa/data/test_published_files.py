@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from unicodedata import normalize
 
 import pytest
 from hypothesis import given
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from study.errors import StudyError
 from study.qa.data import read_questions
 from study.qa.data.spans import find_span
+from study.qa.encoders.static import RandomVectors
 from study.qa.tasks.answer_metrics import exact_match
 
 
@@ -28,6 +30,8 @@ def lines(records):
         ("An ex - cook met an ex-cook.", "ex-cook", 3, "An [ex - cook] met an ex-cook."),
         ("他在北京大学读书", "北京 大学", None, "他在[北京大学]读书"),
         ("Ada’s oar.", "Ada 's", None, "[Ada’s] oar."),
+        ("A cafe\u0301 bar.", "café", None, "A [cafe\u0301] bar."),
+        ("A café bar.", "cafe\u0301", 2, "A [café] bar."),
         ("A magic eye.", "ice", None, None),
     ],
 )
@@ -50,6 +54,18 @@ def test_the_right_span_scores_as_right(write):
     row = {"question": "What oar?", "context": "A well-made oar.", "answer": "well - made"}
     (question,) = read_questions(write("a.jsonl", lines([row])), labelled=True)
     assert exact_match(question.context[slice(*question.span)], question.answers) == 1
+
+
+def test_separate_accents_give_the_same_words():
+    text = "Zoë's naïve CAFÉ, 한글 がっこう"
+    encoder, separate = RandomVectors("random"), normalize("NFD", text)
+    ((words, spans),) = encoder.locate([separate])
+    assert (
+        words
+        == encoder.tokenize([separate])[0]
+        == ["zoë", "'", "s", "naïve", "café", ",", "한글", "がっこう"]
+    )
+    assert separate[slice(*spans[4])] == "CAFE\u0301"
 
 
 def keys(numbers, lost):
@@ -171,7 +187,9 @@ def test_a_file_with_no_header_loads_as_one_with_it(corpus, write, layout, numbe
         (headerless("{n}\t{q}\t{a}\t{label}"), "the file has no header; add one, or number"),
         (headerless("q{n}\td{n}\t{label}"), "the file has no header"),
         (headerless("{q}\t{a}\t{label}") + "Who else?\tNo one\tmaybe", "line 21: the label is 'maybe'"),
-        (headerless("{q}\t{a}"), "If the file has no header, add one"),
+        (headerless("{a}\t{q}\t{label}"), "the file has no header"),
+        (headerless("{q}\t{a}"), "the file has no header"),
+        (headerless("{q} {label}\t{a}"), "If the file has no header, add one"),
         (
             "the ask\tthe reply\tcorrect\n" + headerless("{q}\t{a}\t{label}"),
             "no question column among the ask",
@@ -181,6 +199,11 @@ def test_a_file_with_no_header_loads_as_one_with_it(corpus, write, layout, numbe
 def test_columns_are_not_guessed_where_they_are_in_doubt(write, content, message):
     with pytest.raises(StudyError, match=message):
         read_questions(write("a.tsv", content), labelled=True)
+
+
+def test_questions_to_answer_need_neither_header_nor_labels(write):
+    named = read_questions(write("a.tsv", "question\tanswer\n" + headerless("{q}\t{a}")))
+    assert read_questions(write("b.tsv", headerless("{q}\t{a}"))) == named
 
 
 @pytest.mark.parametrize("separator", ",;\t")
