@@ -107,7 +107,9 @@ def stored(storage="results"):
 def assert_undisturbed(spec, *overrides, storage="results"):
     found, calm = study.load(f"{storage}/study"), inline(*overrides, "storage=calm", spec=spec).tables
     assert_frame_equal(
-        found.runs.drop(columns="seconds"), calm.runs.drop(columns="seconds"), check_dtype=False
+        found.runs.drop(columns=["seconds", "node"]),
+        calm.runs.drop(columns=["seconds", "node"]),
+        check_dtype=False,
     )
     for table in ("epochs", "examples", "gains"):
         assert_frame_equal(getattr(found, table), getattr(calm, table), check_dtype=False)

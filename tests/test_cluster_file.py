@@ -187,7 +187,7 @@ def test_a_study_on_the_bare_head_counts_the_workers_to_come(config, monkeypatch
     (tmp_path / "ray_bootstrap_config.yaml").write_text(json.dumps(config))
     monkeypatch.setenv("HOME", str(tmp_path))
     wanted = load_plan(STUDY, ["data=demo", "encoder=random"]).spec.resources
-    placement = placing.place(wanted, placing.nodes(is_remote=True))
+    placement = placing.place(wanted, placing.possible_nodes())
     assert placement.in_trainer
     assert placement.slots == config["max_workers"]
 

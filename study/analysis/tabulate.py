@@ -84,7 +84,7 @@ class Tabulator:
         splits = dict.fromkeys(["dev", self.split])
         return {
             **record.model_dump(
-                include={"status", "best_epoch", "seconds", "parameters", "device", "workers"}
+                include={"status", "best_epoch", "seconds", "parameters", "device", "workers", "node"}
             ),
             **{
                 "run_id": record.id,

@@ -10,21 +10,22 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from study.engine import ray_private
 from study.engine.placement import LAUNCH_FILE, MOST_SLOTS
 from study.errors import StudyError
-from study.support import libraries
+from study.support import machine
 from study.support.files import build_once, cache_folder
 from study.support.gc_pause import uncollected
 from study.support.imports import imported_meanwhile
 from study.support.interrupts import held_back
 from study.trainables.sources import PACKAGE
 
-NODE_SECONDS = 60  # for a node to answer
+OBJECT_STORE_SHARE = 0.3  # of the memory, as by Ray's default
+SMALLEST_OBJECT_STORE = 80 << 20  # that Ray accepts
 # Left alone, a local Ray listens on the machine's routable address and reports its use.
 LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -75,6 +76,7 @@ def without_metadata_probe() -> Iterator[None]:
 @contextmanager
 def embedded_ray(spare_workers: bool = False, **options: Any) -> Iterator[None]:
     """A Ray of our own that talks on loopback only, and is gone afterwards."""
+    options = _granted() | options
     quiet = _quiet({"HOME": str(Path.home())} | options.pop("env_vars", {}))
     with environment(LOOPBACK | ray_private.EQUAL_PRIORITY | FOR_DRIVER), ExitStack() as stack:
         with without_metadata_probe(), environment({} if spare_workers else ray_private.NO_SPARE_WORKERS):
@@ -109,18 +111,13 @@ def connected(address: str | None) -> Iterator[None]:
             yield
 
 
-def libraries_of_nodes() -> list[dict[str, str]]:
-    """Their versions on each node that is up and can train."""
-    import ray
-
-    look = ray.remote(num_cpus=0)(lambda: libraries.installed())
-    training = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-    asked = [look.options(label_selector={"ray.io/node-id": node}).remote() for node in training]
-    found = []
-    for answer in ray.wait(asked, num_returns=len(asked), timeout=NODE_SECONDS)[0]:
-        with suppress(ray.exceptions.RayError):  # such a node will not train either
-            found.append(ray.get(answer))
-    return found
+def _granted() -> dict[str, int]:
+    """Ray would size itself by the whole machine."""
+    granted = {"num_cpus": machine.cores()}
+    if (memory := machine.memory()) < machine.total_memory():
+        store = min(OBJECT_STORE_SHARE * memory, 0.9 * shutil.disk_usage("/dev/shm").free)
+        granted["object_store_memory"] = max(int(store), SMALLEST_OBJECT_STORE)
+    return granted
 
 
 def _or_default(address: str | None) -> str:

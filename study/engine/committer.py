@@ -105,6 +105,9 @@ class Committer:
         reported.output, reported.printed = _end_of(reported.output + text), reported.printed + len(text)
         self._piece(reported).output = _end_of(self._piece(reported).output + text)
 
+    def output(self, run: Run) -> str:
+        return self._reported[run.id].output
+
     def prune(self, run: Run) -> None:
         """The run ends with the epochs that it has now, however far it gets before it hears of this."""
         self._reported[run.id].is_pruned = True
@@ -180,8 +183,9 @@ class Committer:
 def _pruned(reported: Reported, outcome: Outcome) -> Outcome:
     metric = reported.run.configuration.metric
     epoch, value = (max if metric.mode == "max" else min)(reported.curve, key=lambda point: point[1])
+    scores = {"dev": {metric.name: value}}
     return Outcome(
-        "pruned", "", epoch, {"dev": {metric.name: value}}, seconds=outcome.seconds, workers=outcome.workers
+        "pruned", "", epoch, scores, seconds=outcome.seconds, workers=outcome.workers, node=outcome.node
     )
 
 

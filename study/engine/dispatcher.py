@@ -8,8 +8,10 @@ from typing import Protocol
 
 from study.engine.committer import Committer
 from study.engine.jobs import Job, Task
+from study.engine.missing_files import advice
 from study.engine.progress import Progress
-from study.engine.retries import FailureStreak, RetryPolicy
+from study.engine.retries import FailureStreak, RetryPolicy, filled_its_gpu
+from study.engine.roster import Roster
 from study.store.events import Checkpointed, Died, Event, Finished, Outcome, Printed, Scored, Started
 from study.store.records import Curve, Record
 from study.support.interrupts import raise_if_interrupted
@@ -58,8 +60,10 @@ class Work:
 class Dispatcher:
     def __init__(self, studies: Sequence[Work], may_share_jobs: bool = True) -> None:
         self.studies, self.may_share_jobs = studies, may_share_jobs
-        self.slots, self.uses_gpu, self.uses_trainer = 1, False, False
-        self._jobs: dict[str, tuple[Work, list[list[Run]]]] = {}  # each job's unsettled runs, task by task
+        self.slots, self.gpu, self.uses_gpu, self.uses_trainer = 1, 0.0, False, False
+        self.roster = Roster()
+        self._jobs: dict[str, tuple[Work, Job, list[list[Run]]]] = {}  # with its unsettled runs, task by task
+        self._places: dict[str, list[str]] = {}  # the nodes' ids, for each run that has started
         self._training: set[str] = set()
         self._duplicates: dict[str, list[tuple[Work, Run]]] = defaultdict(list)  # of runs that are training
         self._solitary = ""  # a job that has the machines to itself
@@ -67,6 +71,10 @@ class Dispatcher:
     @property
     def is_over(self) -> bool:
         return not self._jobs and all(study.is_over for study in self.studies)
+
+    @property
+    def is_training(self) -> bool:
+        return bool(self._places)
 
     def next_job(self, name: str) -> Job | None:
         if len(self._jobs) >= self.slots or self._solitary in self._jobs:
@@ -83,13 +91,17 @@ class Dispatcher:
 
     def handle(self, name: str, events: Sequence[Event]) -> list[str]:
         """Returns the runs that should stop."""
-        study, batches = self._jobs[name]
+        study, job, batches = self._jobs[name]
         runs, unwanted = {run.id: (run, batch) for batch in batches for run in batch}, []
         for event in (event for event in events if event.run in runs):
             run, batch = runs[event.run]
             match event:
-                case Started(nodes=nodes):
+                case Started(nodes=nodes, node_ids=ids):
                     study.committer.start(run, nodes)
+                    is_tied_to_the_head = self.uses_trainer and not job.in_trainer
+                    self._places[run.id] = [] if is_tied_to_the_head else ids
+                case Scored() | Checkpointed() if self._is_misplaced(run):
+                    pass
                 case Scored():
                     unwanted += self._scored(study, run, event)
                 case Printed(text=text):
@@ -99,20 +111,23 @@ class Dispatcher:
                     study.retries.note_checkpoint(run)
                 case Finished() | Died():
                     batch.remove(run)
-                    self._end(study, run, event)
-        return unwanted
+                    self._end(name, run, event)
+        return unwanted + [run.id for batch in batches for run in batch if self._is_misplaced(run)]
 
     def end_job(self, name: str, fault: str = "") -> None:
         """What the job left unsettled is tried again. What was training when its worker died is blamed."""
-        study, batches = self._jobs.pop(name)
+        study, job, batches = self._jobs[name]
         cause = f"{masked_text(fault)}\nIts worker died; it may have crashed or run out of memory".strip()
         for position, batch in enumerate(filter(None, batches)):
             for run in batch:
-                if position == 0:
-                    self._end(study, run, Died(run.id, cause, LOW_MEMORY in fault))
+                # A worker that never got going may have been on a node that has been found out since.
+                is_excused = run.id not in self._places and not self.roster.avoided.keys() <= job.excluded
+                if position == 0 and not is_excused:
+                    self._end(name, run, Died(run.id, cause, LOW_MEMORY in fault))
                 else:
                     study.retries.put_back(run)
                     self._release(run)
+        del self._jobs[name]
 
     def tick(self) -> None:
         raise_if_interrupted()
@@ -157,19 +172,22 @@ class Dispatcher:
         return True
 
     def _job(self, name: str, study: Work, batches: list[list[Run]]) -> Job:
-        self._jobs[name] = study, batches
         self._training.update(run.id for batch in batches for run in batch)
         first, runs = batches[0][0], sum(map(len, batches))
         config = {"study": study.name, "variant": first.arm, "seed": first.seed, "run": first.label}
         config |= masked(first.configuration.settings)
         tasks = [self._task(study, batch) for batch in batches]
         in_trainer = self.uses_trainer and not first.is_reference
-        return Job(
+        job = Job(
             self.studies.index(study),
             tasks,
             config if runs == 1 else {"study": study.name, "runs": runs},
             in_trainer,
+            gpu=1 if self.gpu and study.retries.needs_whole_gpu(first) else self.gpu,
+            excluded=self.roster.excluded(first.id),
         )
+        self._jobs[name] = study, job, batches
+        return job
 
     def _task(self, study: Work, runs: list[Run]) -> Task:
         first, committer = runs[0], study.committer
@@ -188,17 +206,43 @@ class Dispatcher:
                     return [run.id]
         return []
 
-    def _end(self, study: Work, run: Run, event: Finished | Died) -> None:
-        if isinstance(event, Finished):
+    def _end(self, name: str, run: Run, event: Finished | Died) -> None:
+        study, job, _ = self._jobs[name]
+        nodes = self._places.get(run.id, [])
+        if isinstance(event, Finished) and event.outcome.status != "failed":
+            excuse, is_crowded_out = self.roster.judge_success(run.id, nodes, event.accesses), False
+        else:
+            error = event.cause if isinstance(event, Died) else event.outcome.error
+            excuse = self.roster.judge_failure(run.id, nodes, error)
+            is_crowded_out = self._shares_a_gpu(name) and filled_its_gpu(event, study.committer.output(run))
+
+        if excuse:
+            study.committer.lose(run, excuse)
+            study.retries.put_back(run)
+        elif is_crowded_out:
+            study.committer.lose(
+                run, f"{error}\nIt ran out of memory on a shared GPU, and gets one to itself"
+            )
+            study.retries.note_full_gpu(run, job.in_trainer)
+        elif isinstance(event, Finished):
             self._settle(study, run, event)
-        elif error := study.retries.note_death(run, event):
-            self._fail(study, run, error)
+        elif last_error := study.retries.note_death(run, event):
+            self._fail(study, run, last_error)
         else:
             study.committer.lose(run, event.cause)
         self._release(run)
 
+    def _shares_a_gpu(self, name: str) -> bool:
+        _, job, _ = self._jobs[name]
+        is_alone = self.slots == 1 or (name == self._solitary if job.in_trainer else job.gpu >= 1)
+        return 0 < self.gpu < 1 and not is_alone
+
+    def _is_misplaced(self, run: Run) -> bool:
+        return not self.roster.avoided.keys().isdisjoint(self._places.get(run.id, []))
+
     def _release(self, run: Run) -> None:
         self._training.discard(run.id)
+        self._places.pop(run.id, None)
         for study, duplicate in self._duplicates.pop(run.id, []):
             study.retries.put_back(duplicate)
 
@@ -206,6 +250,11 @@ class Dispatcher:
         self._settle(study, run, Finished(run.id, Outcome("failed", error)))
 
     def _settle(self, study: Work, run: Run, event: Finished) -> None:
+        if nodes := self._places.get(run.id):
+            outcome, project = event.outcome, study.committer.program.project
+            outcome.node = self.roster.named(nodes)
+            if self.roster.is_cluster:
+                outcome.error += advice(outcome.error, outcome.node, project.folder)
         record = study.committer.finish(run, event)
         if self.uses_gpu and record.device == "cpu" and not run.is_reference:
             self.uses_gpu = False

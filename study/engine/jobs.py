@@ -60,7 +60,14 @@ class Job:
     tasks: Sequence[Task]
     config: dict[str, Any]  # what Tune's callbacks see
     in_trainer: bool = False
+    gpu: float = 0  # the share that it asks of Ray
+    excluded: frozenset[str] = frozenset()  # the ids of nodes that it must stay off
     shipments: Mapping[Path, Any] = field(default_factory=dict)  # how other nodes get the prepared files
+
+    @property
+    def selector(self) -> dict[str, str] | None:
+        """Ray's label selector for the nodes that it may train on."""
+        return {"ray.io/node-id": f"!in({','.join(sorted(self.excluded))})"} if self.excluded else None
 
     def __deepcopy__(self, memo: Any) -> "Job":
         """Tune keeps several copies of each trial's config for ever. Emptying this one frees them all."""

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,17 +32,8 @@ class Placement:
 
 
 def place(wanted: "Resources", nodes: list[dict[str, float]]) -> Placement:
-    gpu = wanted.gpu
-    if gpu is None:
-        share = 1 if wanted.workers > 1 else GPU_SHARE
-        gpu = share if any(node.get("GPU") for node in nodes) else 0
-
-    def holds(node: dict[str, float]) -> float:
-        gpus = node.get("GPU", 0)
-        by_gpu = math.inf if not gpu else gpus * int(1 / gpu + 1e-9) if gpu < 1 else gpus // gpu
-        return min(int(node.get("CPU", 0) / wanted.cpu + 1e-9), by_gpu)
-
-    slots = int(sum(map(holds, nodes))) // wanted.workers
+    gpu = gpu_share(wanted, nodes)
+    slots = sum(holds(node, wanted.cpu, gpu) for node in nodes) // wanted.workers
     if wanted.autoscale:
         slots = wanted.parallel or max(slots, AUTOSCALED_SLOTS)
     if not slots:
@@ -49,19 +41,55 @@ def place(wanted: "Resources", nodes: list[dict[str, float]]) -> Placement:
         available = ", ".join(f"{shapes.count(shape)} × ({shape})" for shape in dict.fromkeys(shapes))
         raise StudyError(
             f"resources: asked {wanted.workers} × ({wanted.cpu:g} CPU and {gpu:g} GPU) for each run / "
-            f"available {available}; lower `resources`, or set resources.autoscale=true if nodes will be added"
+            f"available {available or 'none'}; "
+            "lower `resources`, or set resources.autoscale=true if nodes will be added"
         )
     return Placement(wanted.cpu, gpu, wanted.workers, min(slots, wanted.parallel or slots, MOST_SLOTS))
 
 
-def nodes(is_remote: bool) -> list[dict[str, float]]:
-    """The resources of each node: those that `ray up`'s autoscaler may start, or else those that are up."""
-    import ray
+def gpu_share(wanted: "Resources", nodes: list[dict[str, float]]) -> float:
+    """For each of a run's workers."""
+    if wanted.gpu is not None:
+        return wanted.gpu
+    share = 1 if wanted.workers > 1 else GPU_SHARE
+    return share if any(node.get("GPU") for node in nodes) else 0
 
-    launched = Path.home() / LAUNCH_FILE
-    if is_remote and launched.exists() and (possible := autoscaled_nodes(json.loads(launched.read_text()))):
-        return possible
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+def spare_gpus(placement: Placement, nodes: list[dict[str, float]]) -> float:
+    """How much GPU the runs may hold between them, without any node fitting fewer runs for it."""
+    if not 0 < placement.gpu < 1 or placement.in_trainer or sum(node.get("GPU", 0) for node in nodes) < 2:
+        return 0
+    held = [(node["GPU"], runs) for node in nodes if (runs := holds(node, placement.cpu, placement.gpu))]
+    return sum(runs for _, runs in held) * min((min(1, gpus / runs) for gpus, runs in held), default=0)
+
+
+def spreading_share(asked: float, free: float, starting: int) -> float:
+    """What to ask of Ray for the first of `starting` runs, so that together they take all `free` GPUs.
+
+    Ray fills one GPU with fractions before it begins the next, so runs spread only if each asks for more.
+    Shares double and the largest come first, which leaves no gaps too small for the later ones.
+    """
+    share = 1.0
+    while share > asked and share + (starting - 1) * max(share / 2, asked) > free + 1e-9:
+        share /= 2
+    return max(share, asked)
+
+
+def described(resources: Mapping[str, float]) -> str:
+    cores, gpus = resources.get("CPU", 0), resources.get("GPU", 0)
+    text = f"{cores:g} {'core' if cores == 1 else 'cores'}"
+    return f"{text}, {gpus:g} {'GPU' if gpus <= 1 else 'GPUs'}" if gpus else text
+
+
+def possible_nodes() -> list[dict[str, float]]:
+    """The resources of each node that `ray up`'s autoscaler may start."""
+    return autoscaled_nodes(_launch_settings())
+
+
+def promised_nodes() -> int:
+    """How many nodes the cluster has once it is up, as far as `ray up` or Slurm tell."""
+    kinds = _launch_settings().get("available_node_types", {}).values()
+    return max(1 + sum(kind.get("min_workers", 0) for kind in kinds), int(os.environ.get("SLURM_NNODES", 1)))
 
 
 def autoscaled_nodes(config: Mapping[str, Any]) -> list[dict[str, float]]:
@@ -73,3 +101,15 @@ def autoscaled_nodes(config: Mapping[str, Any]) -> list[dict[str, float]]:
         name: kind.get("max_workers", 0) + (name == config["head_node_type"]) for name, kind in kinds.items()
     }
     return [kinds[name]["resources"] for name, count in counts.items() for _ in range(min(count, MOST_SLOTS))]
+
+
+def _launch_settings() -> dict[str, Any]:
+    launched = Path.home() / LAUNCH_FILE
+    return json.loads(launched.read_text()) if launched.exists() else {}
+
+
+def holds(node: Mapping[str, float], cpu: float, gpu: float) -> int:
+    """How many workers fit on a node."""
+    gpus = node.get("GPU", 0)
+    by_gpu = math.inf if not gpu else gpus * int(1 / gpu + 1e-9) if gpu < 1 else gpus // gpu
+    return int(min(node.get("CPU", 0) / cpu + 1e-9, by_gpu))

@@ -32,6 +32,7 @@ class Progress:
     def __init__(self, runs: Counted, console: Console, prefix: str = "") -> None:
         self.runs, self.console, self.prefix = runs, console, prefix
         self.done = self.failed = 0
+        self.awaited = ""  # what holds up all runs
         self._began = self._printed = time.monotonic()
         self.mishaps: list[tuple[Run, Record]] = []  # the first runs that failed or diverged
         self._training: dict[str, tuple[Run, int, float]] = {}

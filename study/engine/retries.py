@@ -1,13 +1,28 @@
 """What becomes of a run whose process or worker died, and when a study is not worth going on with."""
 
+import re
 from collections import Counter, deque
 
-from study.store.events import Died
+from study.store.events import Died, Finished
 from study.store.records import Record
 from study.trainables.runs import Run
 
 DEATHS_ALLOWED = 3  # with no checkpoint in between
 FAILURES_ALIKE = 5
+# As torch, cuBLAS, cuDNN, CuPy, JAX and TensorFlow say it.
+LACKS_GPU_MEMORY = re.compile(
+    r"(CUDA|HIP)[\w :]* out of memory|OutOfMemoryError|CUDA_ERROR_OUT_OF_MEMORY|_STATUS_ALLOC_FAILED"
+    r"|cudaErrorMemoryAllocation|RESOURCE_EXHAUSTED|ResourceExhaustedError"
+)
+
+
+def filled_its_gpu(end: Finished | Died, output: str) -> bool:
+    """A launcher such as torchrun buries the error in its output, and native code prints it and aborts.
+
+    Seeds that trained together name it as their cause of death. They are first tried one at a time.
+    """
+    error = end.outcome.error if isinstance(end, Finished) else ""
+    return bool(LACKS_GPU_MEMORY.search(error) or LACKS_GPU_MEMORY.search(output))
 
 
 class RetryPolicy:
@@ -15,6 +30,7 @@ class RetryPolicy:
         self._deaths: Counter[str] = Counter()
         self._again: deque[Run] = deque()
         self._alone: deque[Run] = deque()
+        self._large: set[str] = set()  # configurations that ran out of memory on a shared GPU
 
     def __len__(self) -> int:
         """How many runs wait for another attempt."""
@@ -23,6 +39,17 @@ class RetryPolicy:
     def put_back(self, run: Run) -> None:
         """For a run that lost its worker through no fault of its own."""
         self._again.append(run)
+
+    def note_full_gpu(self, run: Run, in_trainer: bool) -> None:
+        """Its next attempt, and those of its other seeds, get a whole GPU.
+
+        A trainer keeps the shares that it began with, so there the run waits until nothing else trains.
+        """
+        self._large.add(run.configuration.id)
+        (self._alone if in_trainer else self._again).append(run)
+
+    def needs_whole_gpu(self, run: Run) -> bool:
+        return run.configuration.id in self._large
 
     def note_death(self, run: Run, death: Died) -> str:
         """Returns the run's error if it has had its last attempt."""

@@ -59,7 +59,10 @@ class Mailbox:
 
 
 class Trainer:
-    def __init__(self, workspaces: Sequence[Workspace], placement: Placement) -> None:
+    def __init__(
+        self, workspaces: Sequence[Workspace], placement: Placement, selector: dict[str, str] | None
+    ) -> None:
+        self.selector = selector  # for the nodes that its workers may be on
         here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
         self.mailbox = Mailbox.options(label_selector=here).remote(placement.workers)  # type: ignore[attr-defined]
         self.error: BaseException | None = None
@@ -104,6 +107,7 @@ class Trainer:
                         num_workers=placement.workers,
                         use_gpu=bool(placement.gpu),
                         resources_per_worker=resources,
+                        label_selector=self.selector,
                     ),
                     run_config=RunConfig(
                         name=uuid.uuid4().hex, storage_path=scratch, failure_config=no_retries
@@ -138,8 +142,9 @@ def _serve(config: dict[str, Any]) -> None:
     runners = [Runner(workspace) for workspace in workspaces]
     while order := ray.get(mailbox.next_order.remote(ranks.rank)):
         job, task = order
-        unwanted = _Unwanted(mailbox) if ranks.rank == 0 and not task.final else ()
-        member = _membership(ranks, placement)
+        may_be_stopped = not task.final or workspaces[0].is_remote  # as on a node that is avoided
+        unwanted = _Unwanted(mailbox) if ranks.rank == 0 and may_be_stopped else ()
+        member = replace(_membership(ranks, placement), node_id=ray.get_runtime_context().get_node_id())
         runners[job.study].run(
             received(job, task), lambda event: ray.get(mailbox.post.remote(event)), unwanted, member
         )

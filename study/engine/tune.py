@@ -1,12 +1,11 @@
 """Ray Tune runs the dispatcher's jobs: each is a trial, on reused actors."""
 
-import contextlib
 import logging
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import count, product
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +14,25 @@ from ray import tune
 from ray.tune.callback import CallbackList
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
+from rich.text import Text
 
 from study.engine import placement as placing
 from study.engine import ray_private
 from study.engine.dispatcher import Dispatcher
 from study.engine.jobs import Job
+from study.engine.lookout import Lookout
+from study.engine.placement import Placement
+from study.engine.roster import Roster
 from study.engine.shipping import Shipment, shipped
+from study.engine.survey import Survey
 from study.engine.worker import Worker
 from study.engine.workspace import Workspace
-from study.errors import StudyError
 from study.spec.schema import Resources
+from study.store.events import Started
+from study.support import libraries
 from study.support.files import digest
+from study.support.masking import masked_text
 
-RECOUNT_SECONDS = 5
 SHIPMENTS_KEPT = 32  # in the object store; each first stage's weights are one
 
 
@@ -35,35 +40,34 @@ def run_on_tune(
     dispatcher: Dispatcher,
     workspaces: Sequence[Workspace],
     resources: Resources,
+    survey: Survey,
     on_tick: Callable[[], None],
     callbacks: Sequence[tune.Callback] = (),
 ) -> list[dict[str, float]]:
     """One workspace for each of the dispatcher's studies. Returns the resources of the nodes that it ran on."""
     is_remote = workspaces[0].is_remote
-    placement = placing.place(resources, placing.nodes(is_remote))
-    dispatcher.slots, dispatcher.uses_gpu, dispatcher.uses_trainer = (
-        placement.slots,
-        placement.gpu > 0,
-        placement.in_trainer,
-    )
+    dispatcher.roster = _roster(dispatcher, workspaces)
+    lookout = Lookout(survey, dispatcher, resources, on_tick)
+    placement = lookout.first_placement()
+    dispatcher.slots, dispatcher.gpu = placement.slots, placement.gpu
+    dispatcher.uses_gpu, dispatcher.uses_trainer = placement.gpu > 0, placement.in_trainer
     workspaces = [replace(workspace, uses_gpu=placement.gpu > 0) for workspace in workspaces]
     if is_remote:
         programs = (study.committer.program for study in dispatcher.studies)
         workspaces = [
             shipped(each, program.declared) for each, program in zip(workspaces, programs, strict=True)
         ]
-    bundle = ray_private.HEAD_ONLY if placement.in_trainer else {"CPU": placement.cpu, "GPU": placement.gpu}
-    source = _JobSource(dispatcher, is_remote)
-    collector = _Collector(source, resources, on_tick)
+    source = _JobSource(dispatcher, lookout, placement)
+    collector = _Collector(source, lookout)
+    worker = tune.with_parameters(
+        Worker, workspaces=workspaces, placement=placement, every_epoch=bool(callbacks)
+    )
     for name in ("ray", "ray.tune", "ray.air"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         with ray_private.losses_end_one_trial():
             tune.run(
-                tune.with_parameters(
-                    Worker, workspaces=workspaces, placement=placement, every_epoch=bool(callbacks)
-                ),
-                resources_per_trial=tune.PlacementGroupFactory([bundle]),
+                tune.with_resources(worker, lambda config: _request(placement, config["job"])),
                 search_alg=source,
                 scheduler=_InOrder(),
                 callbacks=[collector, _ScoresOnly(list(callbacks))],
@@ -78,7 +82,25 @@ def run_on_tune(
     finally:
         for actor in collector.actors.values():  # on a Ray that outlives the study, their runs would go on
             ray.kill(actor)
-    return [node["Resources"] for node in ray.nodes()]
+    return [node.resources for node in lookout.seen.values()]
+
+
+def _roster(dispatcher: Dispatcher, workspaces: Sequence[Workspace]) -> Roster:
+    console = dispatcher.studies[0].progress.console
+    roster = Roster(lambda line: console.print(Text(masked_text(line))), libraries.installed())
+    modules = {name.partition(".")[0] for workspace in workspaces for name in workspace.libraries}
+    found = (record for study in dispatcher.studies for _, record in study.committer.cache.found.values())
+    roster.expect(libraries.providers(product(libraries.sites(), modules)), (record.used for record in found))
+    return roster
+
+
+def _request(placement: Placement, job: Job) -> tune.PlacementGroupFactory:
+    if placement.in_trainer:
+        return tune.PlacementGroupFactory([ray_private.HEAD_ONLY])
+    bundle = {"CPU": placement.cpu, "GPU": job.gpu}
+    return tune.PlacementGroupFactory(
+        [bundle], bundle_label_selector=[job.selector] if job.excluded else None
+    )
 
 
 class _InOrder(FIFOScheduler):
@@ -89,18 +111,30 @@ class _InOrder(FIFOScheduler):
 class _JobSource(Searcher):
     """To Tune, the dispatcher is a search algorithm: it names the next trial, or says to wait."""
 
-    def __init__(self, dispatcher: Dispatcher, is_remote: bool) -> None:
+    def __init__(self, dispatcher: Dispatcher, lookout: Lookout, placement: Placement) -> None:
         super().__init__()
-        self.dispatcher, self.is_remote, self.unstarted = dispatcher, is_remote, dict[str, Job]()
+        self.dispatcher, self.lookout, self.placement = dispatcher, lookout, placement
+        self.jobs: dict[str, tuple[str, Job]] = {}  # by unfinished trial, with the dispatcher's names
+        self._starting: deque[tuple[str, Job]] = deque()
+        self._names = map(str, count())
+        # Beside another Ray job, a larger share might never be free.
+        free, total = (each.get("GPU", 0) for each in (ray.available_resources(), ray.cluster_resources()))
+        self._may_spread = free == total or not lookout.survey.is_remote
         self._ship = lru_cache(SHIPMENTS_KEPT)(lambda path: Shipment.of(path, digest(str(path))))
 
     def suggest(self, trial_id: str) -> Any:
-        job = self.dispatcher.next_job(trial_id)
-        if job is None:
+        # A job's share of a GPU depends on how many start with it.
+        while job := self.dispatcher.next_job(name := next(self._names)):
+            self._starting.append((name, job))
+        if not self._starting:
             return Searcher.FINISHED if self.dispatcher.is_over else None
-        if self.is_remote:
+        name, job = self._starting.popleft()
+        if self._may_spread and (spare := placing.spare_gpus(self.placement, self.lookout.shapes)):
+            free = spare - sum(other.gpu for _, other in self.jobs.values())
+            job.gpu = placing.spreading_share(job.gpu, free, len(self._starting) + 1)
+        self.jobs[trial_id] = name, job
+        if self.lookout.survey.is_remote:
             job.shipments = {path: self._ship(path) for task in job.tasks for path in task.prepared.values()}
-        self.unstarted[trial_id] = job
         return {**job.config, "job": job}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
@@ -113,20 +147,14 @@ class _Collector(tune.Callback):
     It tells the dispatcher between Tune's steps, where an error of ours is not wrapped in one of Tune's.
     """
 
-    def __init__(self, source: _JobSource, resources: Resources, on_tick: Callable[[], None]) -> None:
-        self.source, self.dispatcher, self.resources, self.on_tick = (
-            source,
-            source.dispatcher,
-            resources,
-            on_tick,
-        )
+    def __init__(self, source: _JobSource, lookout: Lookout) -> None:
+        self.source, self.dispatcher, self.lookout = source, source.dispatcher, lookout
         self.actors: dict[str, Any] = {}  # by running trial
         self._pending: deque[Callable[[], None]] = deque()
         self._faults: dict[str, str] = {}
-        self._counted = time.monotonic()
 
     def on_trial_start(self, trial: Any, **_: Any) -> None:
-        job = self.source.unstarted.pop(trial.trial_id)
+        _, job = self.source.jobs[trial.trial_id]
         job.tasks, job.shipments = [], {}
         trial.config.pop("job", None)
         trial.evaluated_params.pop("job", None)
@@ -142,31 +170,34 @@ class _Collector(tune.Callback):
 
     def on_trial_complete(self, trial: Any, **_: Any) -> None:
         self.actors.pop(trial.trial_id, None)
-        self._pending.append(partial(self.dispatcher.end_job, trial.trial_id))
+        self._pending.append(partial(self._end, trial.trial_id))
 
     def on_trial_error(self, trial: Any, **_: Any) -> None:
-        self.source.unstarted.pop(trial.trial_id, None)
         self.actors.pop(trial.trial_id, None)
         fault = (
             self._faults.pop(trial.trial_id, None) or Path(trial.error_file).read_text().partition("\n")[2]
         )
-        self._pending.append(partial(self.dispatcher.end_job, trial.trial_id, fault.strip()))
+        self._pending.append(partial(self._end, trial.trial_id, fault.strip()))
 
     def on_step_end(self, **_: Any) -> None:
         while self._pending:
             self._pending.popleft()()
         self.dispatcher.tick()
-        if time.monotonic() - self._counted > RECOUNT_SECONDS:
-            self._counted = time.monotonic()
-            with contextlib.suppress(StudyError):  # nodes that are gone may come back
-                self.dispatcher.slots = placing.place(
-                    self.resources, placing.nodes(self.source.is_remote)
-                ).slots
-        self.on_tick()
+        self.lookout.tick()
 
     def _handle(self, trial: str, events: Sequence[Any]) -> None:
-        if (unwanted := self.dispatcher.handle(trial, events)) and trial in self.actors:
+        places = {node for event in events if isinstance(event, Started) for node in event.node_ids}
+        if not places <= self.lookout.seen.keys():
+            self.lookout.look()  # Ray gives work to a new node before the study has seen it
+        name, _ = self.source.jobs[trial]
+        if (unwanted := self.dispatcher.handle(name, events)) and trial in self.actors:
             self.actors[trial].stop_runs.remote(unwanted)
+
+    def _end(self, trial: str, fault: str = "") -> None:
+        if fault:
+            self.lookout.look()
+        name, _ = self.source.jobs.pop(trial)
+        self.dispatcher.end_job(name, fault)
 
 
 class _ScoresOnly(CallbackList):

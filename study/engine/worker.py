@@ -10,7 +10,7 @@ from typing import Any
 import ray
 from ray import tune
 
-from study.engine.isolation.runner import Runner
+from study.engine.isolation.runner import Membership, Runner
 from study.engine.jobs import Job, Task
 from study.engine.placement import Placement
 from study.engine.workspace import Workspace
@@ -19,6 +19,7 @@ from study.store.events import Checkpointed, Event, Finished, Scored
 STEP_SECONDS = 1.0  # a step always returns, so that the driver can reach the actor
 LINGER_SECONDS = 0.02  # for more events to share the trip to the driver
 EVENTS_IN_A_STEP = 64
+IDLE_SECONDS = 10  # after which a trainer gives up its nodes, for which another job's trainer may be waiting
 
 
 @dataclass(repr=False)
@@ -41,15 +42,18 @@ class Worker(tune.Trainable):
         """Without `every_epoch`, Tune sees only the latest of epochs that come in quick succession."""
         self.workspaces, self.placement, self.every_epoch = workspaces, placement, every_epoch
         self.runners = [Runner(workspace) for workspace in workspaces]
+        self.member = Membership(node_id=ray.get_runtime_context().get_node_id())
         self.trainer: Any = None
         self.is_broken = False
+        self.is_busy, self.has_new_job = threading.Lock(), threading.Event()
         self.reset_config(self.config)
 
     def reset_config(self, config: dict[str, Any]) -> bool:
         self.outbox: queue.Queue[Event | str] = queue.Queue(EVENTS_IN_A_STEP)
         self.unwanted: set[str] = set()
         self.actor = ray.get_runtime_context().current_actor
-        threading.Thread(target=self._work, args=[config.pop("job")], daemon=True).start()
+        self.has_new_job.set()
+        threading.Thread(target=self._serve, args=[config.pop("job")], daemon=True).start()
         return True
 
     def stop_runs(self, runs: Sequence[str]) -> None:
@@ -78,8 +82,9 @@ class Worker(tune.Trainable):
         return {**scores, "post": post, "done": post.fault == ""}
 
     def cleanup(self) -> None:
-        if self.trainer:
-            self.trainer.close()
+        trainer, self.trainer = self.trainer, None
+        if trainer:
+            trainer.close()
 
     def _send(self, event: Event) -> None:
         if isinstance(event, Checkpointed):
@@ -90,22 +95,31 @@ class Worker(tune.Trainable):
         else:
             self.outbox.put(event)
 
+    def _serve(self, job: Job) -> None:
+        with self.is_busy:
+            self.has_new_job.clear()
+            self._work(job)
+            if self.trainer and self.workspaces[0].is_remote and not self.has_new_job.wait(IDLE_SECONDS):
+                self.cleanup()
+
     def _work(self, job: Job) -> None:
         try:
             for task in job.tasks:
                 if job.in_trainer:
-                    self._trainer().run(job, task, self._send, self.unwanted)
+                    self._trainer(job.selector).run(job, task, self._send, self.unwanted)
                 else:
-                    self.runners[job.study].run(received(job, task), self._send, self.unwanted)
+                    self.runners[job.study].run(received(job, task), self._send, self.unwanted, self.member)
         except BaseException:
             self.outbox.put(traceback.format_exc())
         else:
             self.outbox.put("")
 
-    def _trainer(self) -> Any:
+    def _trainer(self, selector: dict[str, str] | None) -> Any:
         from study.engine.trainer import Trainer  # it imports torch
 
-        self.trainer = self.trainer or Trainer(self.workspaces, self.placement)
+        if self.trainer and self.trainer.selector != selector:
+            self.cleanup()
+        self.trainer = self.trainer or Trainer(self.workspaces, self.placement, selector)
         return self.trainer
 
 

@@ -140,6 +140,8 @@ def _waiting(planner: Planner, work: Work) -> dict[str, int]:
         if not each.nodes
     )
     left = planner.total - planner.settled - len(begun)
+    if work.progress.awaited:
+        return {work.progress.awaited: left + len(begun)}
     reasons = {"a first stage": _behind_first_stages(planner), "a free worker": planner.ready}
     if planner.plan.spec.search:
         reasons["a free worker, or the results of a search's trials"] = left

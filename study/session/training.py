@@ -1,11 +1,12 @@
 """Train what some studies lack, on one start of Ray."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from study.engine import cluster, trackers
 from study.engine.dispatcher import Dispatcher, Work
@@ -13,6 +14,9 @@ from study.engine.isolation.launcher import Launcher
 from study.engine.workspace import Workspace
 from study.session.session import Session
 from study.support import provenance
+
+if TYPE_CHECKING:
+    from study.engine.survey import Survey
 
 
 class Training(ExitStack):
@@ -26,13 +30,11 @@ class Training(ExitStack):
             self.enter_context(TemporaryDirectory(prefix="study-", ignore_cleanup_errors=True))
         ).resolve()
         self._workspaces: dict[Session, Workspace] = {}
-        self._is_connected = False
 
-    def libraries_of_nodes(self) -> list[dict[str, str]]:
+    def libraries_of_nodes(self) -> list[Mapping[str, str]]:
         if not self.is_remote:
             return []
-        self._connect()
-        return cluster.libraries_of_nodes()
+        return [node.libraries for node in self._survey.nodes() if not node.fault]
 
     def prepare(self, session: Session) -> None:
         """Bad data shows here, before Ray starts, and the slow libraries load while it does."""
@@ -65,7 +67,7 @@ class Training(ExitStack):
             for session in sessions if is_watched else []:
                 session.tick()
 
-        self._connect()
+        survey = self._survey
         from study.engine.tune import (
             run_on_tune,  # only now that the variables which Ray reads at import are set
         )
@@ -77,12 +79,15 @@ class Training(ExitStack):
             for name in session.plan.spec.log_to
         ]
         resources = sessions[0].plan.spec.resources
-        return run_on_tune(dispatcher, workspaces, resources, tick, [*self.callbacks, *logged])
+        return run_on_tune(dispatcher, workspaces, resources, survey, tick, [*self.callbacks, *logged])
 
-    def _connect(self) -> None:
-        if not self._is_connected:
-            self.enter_context(cluster.connected(self.address))
-            self._is_connected = True
+    @cached_property
+    def _survey(self) -> "Survey":
+        """It starts or joins Ray."""
+        self.enter_context(cluster.connected(self.address))
+        from study.engine.survey import Survey
+
+        return Survey(self.is_remote)
 
 
 def _local_folder(session: Session) -> Path:

@@ -31,12 +31,14 @@ class Outcome:
     seconds: float = 0
     device: str = ""
     workers: int = 1
+    node: str = ""  # the driver fills it in
 
 
 @dataclass(frozen=True)
 class Started:
     run: str
     nodes: list[str]  # their host names
+    node_ids: list[str] = field(default_factory=list)  # Ray's, as machines may share a name
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,7 @@ class Record(Stored):
     seconds: float = 0
     device: str = ""
     workers: int = 1
+    node: str = ""
     finished: float = 0
     used: Usage = Usage()
     examples: Attachment | None = None

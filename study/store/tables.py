@@ -19,7 +19,7 @@ FORMAT = 1
 # The columns that a table always has, even when it is empty. docs/storage.md explains them.
 COLUMNS = {
     # + fold, with folds; dev_<metric>, test_<metric> and info_<name>; and every setting by its dotted name
-    "runs": "run_id group variant seed status best_epoch seconds error parameters device workers search",
+    "runs": "run_id group variant seed status best_epoch seconds error parameters device workers node search",
     # + dev_<metric>, and the searched settings by dotted name
     "trials": "group variant number state value epochs seconds error search",
     # + train_<metric> (train_loss among them) and dev_<metric>; epochs count from 1

@@ -14,8 +14,11 @@ Import = tuple[str, str]  # a folder such as site-packages, and a top-level modu
 
 def installed(folders: Iterable[str] | None = None) -> dict[str, str]:
     """Versions by library, as an import from these folders (by default `sys.path`) would find them."""
-    sites = [folder for folder in (sys.path if folders is None else folders) if folder.endswith("-packages")]
-    return {name: version for site in reversed(sites) for name, version, _ in _contents(site)}
+    return {name: version for site in reversed(sites(folders)) for name, version, _ in _contents(site)}
+
+
+def sites(folders: Iterable[str] | None = None) -> list[str]:
+    return [folder for folder in (sys.path if folders is None else folders) if folder.endswith("-packages")]
 
 
 def providers(imports: Iterable[Import]) -> dict[str, tuple[str, str]]:

@@ -1,6 +1,5 @@
 """What a reader needs to reproduce a study, and nothing that gives away its machine's folders."""
 
-import os
 import platform
 import re
 import subprocess
@@ -10,6 +9,8 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+
+from study.support import machine
 
 LIBRARIES = ("ablation-study", "ray", "optuna")  # the driver's; each run notes those that it imported
 _ABSOLUTE = re.compile(r"""(?<=["'])/[^"'\n]+/[^"'\n]+(?=["'])|(?<![\w:/.<])/(?:[\w.+@-]+/)+[\w.+@-]+""")
@@ -44,7 +45,7 @@ def hardware(nodes: Sequence[dict[str, float]]) -> str:
         cores = f"{node.get('CPU', 0):g} cores"
         return f"{cores}, {node['GPU']:g} GPU {kind}".rstrip() if "GPU" in node else cores
 
-    shapes = Counter(describe(node) for node in nodes or [dict[str, float](CPU=os.cpu_count() or 1)])
+    shapes = Counter(describe(node) for node in nodes or [dict[str, float](CPU=machine.cores())])
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
     machines = "; ".join(

@@ -1,5 +1,6 @@
 """Joining a cluster of real Ray nodes, and Ray Train across them."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -24,8 +25,8 @@ def cluster(tmp_path_factory):
     ) as process:
         address, token = process.stdout.readline().split()
 
-        def replace_node(name):
-            print(name, file=process.stdin, flush=True)
+        def replace_node(name, is_gone=False, **settings):
+            print(json.dumps([name, None if is_gone else settings]), file=process.stdin, flush=True)
             assert process.stdout.readline() == "replaced\n"
 
         variables = LOOPBACK | {"RAY_AUTH_TOKEN": token, "RAY_ADDRESS": address}
@@ -49,7 +50,7 @@ def test_code_and_inputs_reach_each_node_once_and_gpus_are_shared(cluster, proje
             assert os.environ["FLAVOUR"] == "the driver's"
             (context.artifacts / "model").write_text("weights")
             gpus = len(os.environ["CUDA_VISIBLE_DEVICES"])
-            return {"dev": {"accuracy": read("data/score.txt"), "node": ord(os.environ["NODE"]), "gpus": gpus}}
+            return {"dev": {"accuracy": read("data/score.txt"), "gpus": gpus}}
         """,
     )
     done = command(
@@ -61,10 +62,11 @@ def test_code_and_inputs_reach_each_node_once_and_gpus_are_shared(cluster, proje
         **cluster.variables,
     )
     assert done.returncode == 0, done.output
+    assert done.stdout.startswith("Nodes: a (1 core, 1 GPU), b (1 core, 1 GPU)\n")
     runs = study.load("results/study").runs
-    assert (set(runs["dev_accuracy"]), set(runs["dev_node"]), set(runs["dev_gpus"])) == (
+    assert (set(runs["dev_accuracy"]), set(runs["node"]), set(runs["dev_gpus"])) == (
         {0.25},
-        {97, 98},
+        {"a", "b"},
         {1},
     )
     assert done.output.count("Runs hold a GPU that torch cannot use") == 1
@@ -136,3 +138,39 @@ def test_each_run_in_a_trainer_has_its_own_process_and_one_rank_s_error_fails_on
     assert "rank one objects" in runs["error"][2]
     assert runs["dev_accuracy"].dropna().tolist() == [3, 3, 3]
     assert runs["dev_process"].dropna().nunique() == 3
+
+
+ON_GPUS = """
+import os, pathlib, time
+
+def fit(params, seed):
+    'It ends once four runs have held their GPUs at the same time. The last one fills its GPU, once.'
+    seats = pathlib.Path(os.environ["TRACE"]).parent
+    is_first_attempt = not (seats / f"seat {seed}").exists()
+    (seats / f"seat {seed}").touch()
+    while len(list(seats.glob("seat *"))) < 4:
+        time.sleep(0.05)
+    assert not (seed == 3 and is_first_attempt), "CUDA out of memory"
+    return {"dev": {"accuracy": int(os.environ["CUDA_VISIBLE_DEVICES"])}}
+"""
+
+
+def test_a_study_waits_for_its_workers_avoids_a_broken_one_and_spreads_over_the_gpus(cluster):
+    """It comes last, as it leaves other nodes behind."""
+    write("job.py", ON_GPUS)
+    broken = write(cluster.disks / "broken/fsspec.py", "raise ImportError('half installed')").parent
+    for name in "ab":
+        cluster.replace_node(name, is_gone=True)
+    words = ["study.yaml", "variants=null", "seeds=4", "resources.cpu=0.1"]
+    with started(*words, SLURM_NNODES="3", **cluster.variables) as driver:
+        assert driver.stdout.readline() == "Nodes: none with cores yet; 2 more to join\n"
+        assert driver.stdout.readline().startswith("Waiting for nodes to join")
+        cluster.replace_node("a", gpus=4, PYTHONPATH=str(broken))
+        cluster.replace_node("b", gpus=3)
+        output = driver.communicate(timeout=200)[0]
+    assert driver.returncode == 0, output
+    assert "is avoided: it cannot start a worker" in output
+    assert "half installed" in output
+    runs = study.load("results/study").runs
+    assert (set(runs["node"]), set(runs["dev_accuracy"])) == ({"b"}, {0, 1, 2})
+    assert sum("gets one to itself" in log.read_text() for log in Path("results/study/logs").iterdir()) == 1

@@ -3,7 +3,6 @@
 import os
 import pickle
 import shutil
-import socket
 import tempfile
 from collections.abc import Container, Mapping
 from contextlib import closing
@@ -21,6 +20,7 @@ from study.engine.jobs import Task
 from study.engine.workspace import Workspace
 from study.protocol import Entry
 from study.store.events import Accesses, Died, Emit, Started
+from study.support import machine
 from study.support.masking import Redactor
 from study.trainables.function import Function
 
@@ -36,6 +36,7 @@ class Membership:
     device: str = "cuda:0"
     backend: str = ""
     variables: Mapping[str, str] = field(default_factory=dict)  # where its group meets
+    node_id: str = ""
 
 
 class Runner:
@@ -53,18 +54,17 @@ class Runner:
         linked = self._copy.linked_files() if self._copy else {}
         folder = Path(tempfile.mkdtemp(prefix="attempt-", dir=self._scratch))
         # Ranks on one machine share a folder, as they would under torchrun: one saves what the others load.
-        places = member.ranks.gather((socket.gethostname(), self._copy.root if self._copy else ""))
+        places = member.ranks.gather((machine.name(), self._copy.root if self._copy else ""))
         root = next(
-            root
-            for host, root in places
-            if host == socket.gethostname() and (not root or Path(root).exists())
+            root for host, root in places if host == machine.name() and (not root or Path(root).exists())
         )
+        node_ids = sorted(set(member.ranks.gather(member.node_id)))
         roots = [root, launcher.preload_root] if root else []
         request = self._request(task, member, root, folder)
         (folder / REQUEST).write_bytes(pickle.dumps(request))
         for run in task.run_ids.values():
             if member.ranks.rank == 0:
-                emit(Started(run, list(dict.fromkeys(host for host, _ in places))))
+                emit(Started(run, list(dict.fromkeys(host for host, _ in places)), node_ids))
             (folder / run).mkdir()
             if content := task.checkpoints.get(run):
                 (folder / run / RESUME).write_bytes(content)
