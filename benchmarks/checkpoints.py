@@ -24,6 +24,7 @@ def tiny_checkpoint(folder: Path, kind: str) -> Path:
     """BERT, RoBERTa or DeBERTa, with so small a vocabulary that many of the demo's words are in pieces."""
     import transformers
 
+    transformers.logging.disable_progress_bar()
     if not folder.exists() and kind.startswith("Deberta"):
         _tiny_deberta(folder, kind)
     elif not folder.exists():

@@ -1,5 +1,6 @@
 """What a reader must know about a group's verdicts, for the page and the terminal alike."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import isfinite, isnan
 
@@ -53,8 +54,22 @@ def caveats(view: View, group: str) -> Iterator[Cell]:
     for caveat, (heading, sentence) in EXPLANATIONS.items():
         if found := [gain for gain in gains if gain.caveat == caveat]:
             yield Cell(sentence.format(names=names(found)), heading, items=_unnamed(view, found))
+    if text := mixed_devices(view, group):
+        yield Cell(text, "Mixed devices")
     if text := scope(view, gains):
         yield Cell(text, "Scope")
+
+
+def mixed_devices(view: View, group: str) -> str:
+    """A stored run counts wherever it trained."""
+    runs = view.done[(view.done["group"] == group) & view.done["variant"].isin(view.variants)]
+    counts = Counter(runs.get("device", ()))
+    if not (counts["cpu"] and counts["cuda"]):
+        return ""
+    return (
+        f"Of these runs, {counts['cuda']} trained on a GPU and {counts['cpu']} on a CPU. The two round differently "
+        "and draw other random numbers, and a transformer's `train.precision: auto` may differ between them."
+    )
 
 
 def scope(view: View, gains: Sequence[Gain]) -> str:

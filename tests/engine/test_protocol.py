@@ -178,7 +178,7 @@ def test_a_first_stage_trains_once_for_each_seed_and_is_shared():
     assert "its first stage failed" in inline("params.lr=0").tables.runs["error"][0]
 
 
-def test_seeds_that_do_not_fit_in_memory_together_train_one_at_a_time():
+def test_seeds_that_fail_together_train_one_at_a_time():
     write(
         "job.py",
         """
@@ -192,12 +192,14 @@ def test_seeds_that_do_not_fit_in_memory_together_train_one_at_a_time():
                 yield {"dev": {"accuracy": settings["params.width"]}}
 
             def fit_together(self, settings, contexts):
-                raise RuntimeError("CUDA out of memory")
+                raise RuntimeError("no such kernel")
 
         fit = Greedy()
         """,
     )
-    assert inline().tables.runs["dev_accuracy"].tolist() == [64, 64, 8, 8]
+    runs = inline().tables.runs
+    assert runs["dev_accuracy"].tolist() == [64, 64, 8, 8]
+    assert "no such kernel" in Path(f"results/study/logs/{runs['run_id'][0]}.log").read_text()
 
 
 def test_a_missing_score_and_a_change_without_effect_are_pointed_out():

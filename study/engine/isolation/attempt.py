@@ -28,7 +28,6 @@ GRACE_SECONDS = 3  # between asking a process to end and killing it
 LINGER_SECONDS = 30  # for exit handlers and threads, once the outcome is there
 IMPORT_SECONDS = 300  # the least that imports may take under a timeout
 LOST_PEER = re.compile(r"gloo|NCCL|Connection (closed|reset) by peer|Dist(Network|Backend)Error")
-LACKS_MEMORY = re.compile(r"out of memory|MemoryError|can't allocate memory")
 
 
 class Ranks(Protocol):
@@ -171,8 +170,8 @@ class Attempt:
             return Died(run, f"It was about to write to your file {self.overwritten}")
         if errors:
             return replace(unfinished, status="failed", error=errors[0])
-        if own and own.status == "failed" and len(self.runs) > 1 and LACKS_MEMORY.search(own.error):
-            return Died(run, self.clean(own.error))
+        if own and own.status == "failed" and len(self.runs) > 1:
+            return Died(run, f"{self.clean(own.error)}\nIt failed while training together with other seeds")
         if own and not (own.status == "failed" and len(states) > 1 and LOST_PEER.search(own.error)):
             return own
         code = next((each.exit_code for each in states if each.exit_code is not None and not each.outcome), 0)

@@ -8,6 +8,7 @@ from safetensors.torch import save_file
 
 from study.protocol import Context, Settings
 from study.qa.data import PATH_KEYS
+from study.qa.devices import precision
 from study.qa.tasks.base import QuestionTask
 from study.qa.tasks.selection import Selection
 from study.qa.training.loop import copy_weights
@@ -29,6 +30,8 @@ def save_artifacts(task: QuestionTask, settings: Settings, context: Context) -> 
         "dim": task.inputs.table.shape[1],
         "threshold": task.metrics.threshold if isinstance(task, Selection) else None,
     }
+    if "train.precision" in settings:
+        card["trained_in"] = precision(settings, context.device)
     (folder / "model.json").write_text(json.dumps(card, indent=1))
     shutil.copyfile(context.inputs["tokens"] / "rarity.json.gz", folder / "rarity.json.gz")
     if task.neighbours:
