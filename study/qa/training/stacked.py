@@ -33,7 +33,7 @@ def direction(
             beta_1, beta_2 = options["betas"]
             mean = old["exp_avg"].lerp(gradient, 1 - beta_1)
             square = old["exp_avg_sq"].lerp(gradient.square(), 1 - beta_2)
-            bias_1, bias_2 = ((1 - beta**steps).to(gradient.dtype) for beta in (beta_1, beta_2))
+            bias_1, bias_2 = ((1 - torch.pow(beta, steps)).to(gradient.dtype) for beta in (beta_1, beta_2))
             change = mean / bias_1 / ((square / bias_2).sqrt() + options["eps"])
             return change, {"exp_avg": mean, "exp_avg_sq": square}
         case "adagrad":
