@@ -49,6 +49,7 @@ class Work:
     committer: Committer
     progress: Progress
     streak: FailureStreak
+    may_fuse: bool = True
     retries: RetryPolicy = field(default_factory=RetryPolicy)
     durations: deque[float] = field(default_factory=lambda: deque(maxlen=20))  # of its latest runs
 
@@ -146,7 +147,7 @@ class Dispatcher:
         batches: list[list[Run]] = []
         while len(batches) < most and (run := study.agenda.next(trials=not batches)):
             together = study.committer.program.trainable.companions(run.configuration.settings, self.uses_gpu)
-            may_fuse = self.may_share_jobs and not run.first_stage
+            may_fuse = study.may_fuse and self.may_share_jobs and not run.first_stage
             seeds = [run, *study.agenda.more_seeds(run, together - 1 if may_fuse else 0)]
             if batch := [each for each in seeds if self._must_train(study, each)]:
                 batches.append(batch)

@@ -124,7 +124,9 @@ class Session:
         self.writer.flush()
         committer = Committer(self.cache, self.folder, self.writer)
         self._committed = committer.committed
-        work = Work(self.name, self.planner, committer, self.progress, self.streak)
+        work = Work(
+            self.name, self.planner, committer, self.progress, self.streak, self.plan.spec.resources.fuse
+        )
         self.pulse.watch(self.planner, work, self._outline)
         return work
 

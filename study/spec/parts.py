@@ -39,6 +39,7 @@ class Resources(Section):
         None, ge=0, description="GPUs for each worker. Default: 0.25 if there is a GPU."
     )
     workers: Count = Field(1, description="Processes that train one run together, with DDP.")
+    fuse: bool = Field(True, description="Let a configuration's seeds train together, as MMN's do on a GPU.")
     parallel: Count | None = Field(None, description="The most runs at once. Default: as many as fit.")
     autoscale: bool = Field(
         False,

@@ -178,7 +178,8 @@ def test_a_first_stage_trains_once_for_each_seed_and_is_shared():
     assert "its first stage failed" in inline("params.lr=0").tables.runs["error"][0]
 
 
-def test_seeds_that_fail_together_train_one_at_a_time():
+@pytest.mark.parametrize("fuse", [True, False])
+def test_seeds_train_one_at_a_time_if_they_fail_together_or_may_not_fuse(fuse):
     write(
         "job.py",
         """
@@ -197,9 +198,9 @@ def test_seeds_that_fail_together_train_one_at_a_time():
         fit = Greedy()
         """,
     )
-    runs = inline().tables.runs
+    runs = inline(f"resources.fuse={fuse}").tables.runs
     assert runs["dev_accuracy"].tolist() == [64, 64, 8, 8]
-    assert "no such kernel" in Path(f"results/study/logs/{runs['run_id'][0]}.log").read_text()
+    assert any("no such kernel" in log.read_text() for log in Path("results/study/logs").glob("*")) == fuse
 
 
 def test_a_missing_score_and_a_change_without_effect_are_pointed_out():
