@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
-import ray
-
 from study.engine import placement as placing
 from study.engine.dispatcher import Dispatcher
 from study.engine.placement import Placement
@@ -150,7 +148,7 @@ class Lookout:
             return "nodes to join", needs
         if not self.survey.is_remote:
             return "a worker to start", "it is slow to load its libraries, as on a busy machine"
-        free = placing.described(ray.available_resources())
+        free = placing.described(self.survey.free())
         return "a worker to start", f"{needs}; other Ray jobs and the workers that are starting leave {free}"
 
     def _explain(self, awaited: str, details: str) -> None:

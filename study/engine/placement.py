@@ -55,26 +55,6 @@ def gpu_share(wanted: "Resources", nodes: list[dict[str, float]]) -> float:
     return share if any(node.get("GPU") for node in nodes) else 0
 
 
-def spare_gpus(placement: Placement, nodes: list[dict[str, float]]) -> float:
-    """How much GPU the runs may hold between them, without any node fitting fewer runs for it."""
-    if not 0 < placement.gpu < 1 or placement.in_trainer or sum(node.get("GPU", 0) for node in nodes) < 2:
-        return 0
-    held = [(node["GPU"], runs) for node in nodes if (runs := holds(node, placement.cpu, placement.gpu))]
-    return sum(runs for _, runs in held) * min((min(1, gpus / runs) for gpus, runs in held), default=0)
-
-
-def spreading_share(asked: float, free: float, starting: int) -> float:
-    """What to ask of Ray for the first of `starting` runs, so that together they take all `free` GPUs.
-
-    Ray fills one GPU with fractions before it begins the next, so runs spread only if each asks for more.
-    Shares double and the largest come first, which leaves no gaps too small for the later ones.
-    """
-    share = 1.0
-    while share > asked and share + (starting - 1) * max(share / 2, asked) > free + 1e-9:
-        share /= 2
-    return max(share, asked)
-
-
 def described(resources: Mapping[str, float]) -> str:
     cores, gpus = resources.get("CPU", 0), resources.get("GPU", 0)
     text = f"{cores:g} {'core' if cores == 1 else 'cores'}"

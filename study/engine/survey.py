@@ -47,6 +47,10 @@ class Survey:
                 known[position] = replace(node, name=f"{node.name}@{addresses[node.id]}")
         return sorted(known, key=lambda node: node.name)
 
+    def free(self) -> dict[str, float]:
+        """What no job holds, on all nodes together."""
+        return ray.available_resources()
+
     def _collect(self, node: Node, waits: bool) -> Node | None:
         answer, overdue = self._asked[node.id]
         try:

@@ -16,7 +16,6 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 from rich.text import Text
 
-from study.engine import placement as placing
 from study.engine import ray_private
 from study.engine.dispatcher import Dispatcher
 from study.engine.jobs import Job
@@ -24,6 +23,7 @@ from study.engine.lookout import Lookout
 from study.engine.placement import Placement
 from study.engine.roster import Roster
 from study.engine.shipping import Shipment, shipped
+from study.engine.spreading import spreading_share
 from study.engine.survey import Survey
 from study.engine.worker import Worker
 from study.engine.workspace import Workspace
@@ -129,9 +129,9 @@ class _JobSource(Searcher):
         if not self._starting:
             return Searcher.FINISHED if self.dispatcher.is_over else None
         name, job = self._starting.popleft()
-        if self._may_spread and (spare := placing.spare_gpus(self.placement, self.lookout.shapes)):
-            free = spare - sum(other.gpu for _, other in self.jobs.values())
-            job.gpu = placing.spreading_share(job.gpu, free, len(self._starting) + 1)
+        if self._may_spread:
+            held, starting = [other.gpu for _, other in self.jobs.values()], len(self._starting) + 1
+            job.gpu = spreading_share(job.gpu, self.placement, self.lookout.shapes, held, starting)
         self.jobs[trial_id] = name, job
         if self.lookout.survey.is_remote:
             job.shipments = {path: self._ship(path) for task in job.tasks for path in task.prepared.values()}

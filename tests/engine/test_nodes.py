@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from study.engine.isolation.runner import Membership, Runner
-from study.engine.placement import place, spare_gpus, spreading_share
+from study.engine.placement import place
 from study.engine.roster import Node, Roster
+from study.engine.spreading import spreading_share
 from study.spec.schema import Resources
 from study.store.events import Accesses
 from study.store.records import Usage
@@ -156,15 +157,32 @@ def test_a_full_gpu_costs_no_trial_unless_the_run_had_it_alone(on_nodes):
     assert states[1] != "complete"
 
 
+def start_runs(count, placement, nodes, on_gpus):
+    """Adds their shares to each GPU's as Ray does, by the tightest fit. Each must find room at once."""
+    for starting in range(count, 0, -1):
+        held = [share for shares in on_gpus for share in shares]
+        share = spreading_share(placement.gpu, placement, nodes, held, starting)
+        fitting = [shares for shares in on_gpus if sum(shares) + share <= 1 + 1e-9]
+        assert fitting or share == placement.gpu
+        if not fitting:
+            return False
+        max(fitting, key=sum).append(share)
+    return True
+
+
 @given(st.integers(2, 8), st.integers(1, 40), st.integers(1, 40), st.sampled_from([0.5, 0.25, 0.125]))
 def test_runs_take_every_gpu_before_they_share_one_and_all_fit(gpus, cores, runs, asked):
-    nodes = [{"CPU": cores, "GPU": gpus}]
+    nodes, on_gpus = [{"CPU": cores, "GPU": gpus}], [[] for _ in range(gpus)]
     placement = place(Resources(gpu=asked), nodes)
-    runs, free, left = min(runs, placement.slots), spare_gpus(placement, nodes), [1.0] * gpus
-    for starting in range(runs, 0, -1):
-        free -= (share := spreading_share(asked, free, starting))
-        left[left.index(min(room for room in left if room >= share))] -= share  # Ray takes the tightest fit
-    assert sum(room < 1 for room in left) == min(runs, gpus)
+    runs = min(runs, placement.slots)
+    assert start_runs(runs, placement, nodes, on_gpus)
+    assert sum(map(bool, on_gpus)) == min(runs, gpus)
+
+
+@given(st.lists(st.integers(0, 3), min_size=2, max_size=6), st.integers(1, 3), st.sampled_from([0.25, 0.3]))
+def test_a_late_run_never_waits_for_more_than_it_asked_for(still_training, runs, asked):
+    nodes, on_gpus = [{"CPU": 64, "GPU": len(still_training)}], [[asked] * count for count in still_training]
+    start_runs(runs, place(Resources(gpu=asked), nodes), nodes, on_gpus)
 
 
 @pytest.mark.parametrize(
