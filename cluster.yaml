@@ -62,7 +62,7 @@ rsync_exclude: [.git, .venv, __pycache__, /results]
 setup_commands:
   # The image's own Python is not the one that constraints.txt is tested on.
   - test -x ~/.local/bin/uv || curl -LsSf https://astral.sh/uv/0.14.0/install.sh | sh
-  - test -x ~/venv/bin/pip || ~/.local/bin/uv venv --clear --seed --python 3.14 ~/venv
+  - test -x ~/venv/bin/pip || ~/.local/bin/uv venv --clear --seed --managed-python --python 3.14 ~/venv
   - grep -q '~/venv/bin' ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH RAY_AUTH_MODE=token' >> ~/.bashrc
   - cd ~/checkout && rm -rf build && pip install -c constraints.txt . 'ray[default]' boto3
   - test -e ~/ablations || ln -s checkout/ablations ~/ablations
@@ -77,3 +77,5 @@ head_start_ray_commands:
 worker_start_ray_commands:
   - ray stop
   - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  # A worker's Ray stops when it misses the head. Then no one else is left to end the machine.
+  - nohup setsid -f sh -c 'while sleep 300 && pgrep -x raylet; do true; done; sudo shutdown -h now' > /dev/null 2>&1

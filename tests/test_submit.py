@@ -82,9 +82,18 @@ def test_a_study_outlives_its_laptop_and_the_same_command_brings_back_the_report
     assert list(study.load("results/study").runs["test_accuracy"]) == [0.07]
     assert Path("reports/study/index.html").exists()
 
+    # A crash, whose exit code is that of a study with failed runs, must not pass these tables off as its own.
+    write(head / "bin/sitecustomize.py", "import os, sys\nif 'study.run' in sys.orig_argv: os._exit(1)")
+    with (head / ".bashrc").open("a") as startup:
+        startup.write("\nexport PYTHONPATH=~/bin")
+    assert main(words) == 1
+    assert "Report" not in capfd.readouterr().out
+
 
 def test_a_failed_study_ends_the_workers_and_then_the_head(head, capfd):
     write(head / "ray_bootstrap_config.yaml", json.dumps({"provider": {"type": "aws"}}))
+    assert main(["submit", "lab.yaml", "study.yaml", "sedes=1", "--down"]) == 2
+    assert "--down ends nothing" in capfd.readouterr().err
     assert main(["submit", "lab.yaml", "study.yaml", "inputs=absent.csv", "--down"]) == 2
     assert "absent.csv does not exist" in capfd.readouterr().out
     wait_for(lambda: (head / "calls").exists() and "sudo" in (head / "calls").read_text())

@@ -25,7 +25,7 @@ rsync_exclude: [.git, .venv, __pycache__, /results]
 setup_commands:
   # Every node needs the very same Python.
   - test -x ~/.local/bin/uv || curl -LsSf https://astral.sh/uv/0.14.0/install.sh | sh
-  - test -x ~/study-node/venv/bin/pip || ~/.local/bin/uv venv --clear --seed --python 3.14 ~/study-node/venv
+  - test -x ~/study-node/venv/bin/pip || ~/.local/bin/uv venv --clear --seed --managed-python --python 3.14 ~/study-node/venv
   - grep -q study-node ~/.bashrc || echo 'export PATH=~/study-node/venv/bin:$PATH RAY_AUTH_MODE=token' >> ~/.bashrc
   - cd ~/study-node && rm -rf build && venv/bin/pip install -c constraints.txt . 'ray[default]'
   - test -e ~/ablations || ln -s study-node/ablations ~/ablations

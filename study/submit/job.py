@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path, PurePath
+from typing import NamedTuple
 
 import psutil
 from filelock import FileLock
@@ -38,8 +39,13 @@ class Request(BaseModel):
 class Outcome(BaseModel):
     code: int
     stamp: str  # of the files that it ran on
-    studies: dict[str, str]  # by spec, the folder or URL of its tables
+    studies: dict[str, str]  # by spec, the folder or URL of the tables that it wrote
     output: str = ""  # only in the copy that outlives the cluster
+
+
+class StoredTables(NamedTuple):
+    place: str
+    modified: float
 
 
 def left_behind(job: str) -> str:
@@ -104,8 +110,14 @@ class Job:
             request = self._request()
             _mirrored(request.folder).mkdir(parents=True, exist_ok=True)
             os.chdir(_mirrored(request.folder))
+            earlier = _tables_of(request)
             code = self._run_study([*request.specs, *request.overrides, *request.flags])
-            outcome = Outcome(code=code, stamp=request.stamp, studies=_studies_of(request))
+            written = {
+                spec: tables.place
+                for spec, tables in _tables_of(request).items()
+                if tables != earlier.get(spec)
+            }
+            outcome = Outcome(code=code, stamp=request.stamp, studies=written)
             draft = self.folder / "draft"
             draft.write_text(outcome.model_dump_json())
             draft.replace(self.folder / OUTCOME)
@@ -198,20 +210,22 @@ def _remove_what_the_laptop_lost(request: Request) -> None:
         ledger.with_suffix(".draft").replace(ledger)
 
 
-def _studies_of(request: Request) -> dict[str, str]:
+def _tables_of(request: Request) -> dict[str, StoredTables]:
+    """By spec. A study that crashes leaves an earlier one's, which must not pass for its own."""
     from study.session.naming import Owner
     from study.spec.reader import read
-    from study.store.filesystem import Folder
+    from study.store.filesystem import Folder, modified
 
     names: list[str] = []
     studies = {}
     for spec in request.specs:
-        with suppress(StudyError):  # which the study has reported
+        with suppress(StudyError):  # which the study reports
             document = read(spec, request.overrides)
             names.append(Owner(Path(spec)).free_name(document, names))
             folder = Folder(document.spec.storage) / names[-1]
-            if "study.parquet" in folder.listing(""):
-                studies[spec] = os.path.normpath(folder.root) if folder.is_local else folder.url
+            if manifest := folder.listing("").get("study.parquet"):
+                place = os.path.normpath(folder.root) if folder.is_local else folder.url
+                studies[spec] = StoredTables(place, modified(manifest))
     return studies
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 
@@ -11,7 +12,7 @@ from rich.filesize import decimal
 from study.engine import launched
 from study.errors import StudyError
 from study.session.naming import MARKER, Owner
-from study.spec.reader import read
+from study.spec.reader import Document, read
 from study.store.filesystem import Folder
 from study.submit.files import files_in, is_relative, needed_by
 from study.submit.head import Head, Unreachable
@@ -20,7 +21,6 @@ from study.support.files import content_digest, digest
 from study.trainables.sources import PACKAGE
 
 GOES_ON = "The study goes on. The same command picks it up again; with --stop, it stops it."
-HAVE_TABLES = (0, 1, 130)  # exit codes; after any other, the tables there are an earlier study's
 
 
 class Submission:
@@ -35,44 +35,55 @@ class Submission:
         """`flags` are for `study run`. The same words from the same folder are the same submission."""
         self.cluster, self.config, self.console = cluster, launched.read_launcher_file(cluster), console
         self.specs = [os.path.relpath(Path(spec).expanduser()) for spec in specs]
-        self.documents = {spec: read(spec, overrides) for spec in self.specs}
         self.overrides, self.flags = list(overrides), list(flags)
         self.name = digest([str(Path.cwd()), self.specs, sorted(overrides), self.flags])
         # The head runs this very package, so that an edit to the zoo counts without another `ray up`.
         self.package = MIRROR / ".packages" / content_digest(PACKAGE)
 
+    @cached_property
+    def documents(self) -> dict[str, Document]:
+        return {spec: read(spec, self.overrides) for spec in self.specs}
+
     def run(self, ends_cluster: bool = False, stops: bool = False) -> int:
         """Returns the study's exit code."""
-        if ends_cluster:
-            self._check_results_outlive_the_cluster()
         try:
+            request = self._request(ends_cluster)
             self.head = Head(launched.find_head(self.config, self.cluster))
+            is_new = self._hand_over(request, stops)
         except launched.ClusterIsDown:
             if not ends_cluster or not (outcome := self._outcome_in_storage()):
                 raise
             self.console.print(f"The cluster has ended. This is what it left.\n{outcome.output}", end="")
             return self._present(outcome, outcome.studies)
-        request = self._request(ends_cluster)
-        self.head.send(PACKAGE.parent, _below(PACKAGE.parent, files_in(PACKAGE)), self.package)
-        if stops and not self._ask("stop"):
-            raise StudyError("nothing is running that was submitted with these words from this folder")
-        if is_new := self._ask("prepare", request.model_dump_json()):
-            size = sum(Path(file).stat().st_size for file in request.files)
-            self.console.print(
-                f"Sending {len(request.files):,} files ({decimal(size)}) to {self.head.address}."
-            )
-            self.head.send(
-                Path("/"), _below(Path("/"), [*map(Path, request.files), *self._markers()]), MIRROR
-            )
-        else:
-            self.console.print(f"Picking up the study on {self.head.address}.")
+        except StudyError as error:
+            if not ends_cluster:
+                raise
+            raise StudyError(
+                f"{error}\nNothing was started, so --down ends nothing; `ray down {self.cluster}` does."
+            ) from None
         self._follow("start" if is_new else "follow")
         code = self._bring_back(request)
         if ends_cluster:
             self.console.print("The cluster ends, once no other submitted study is running.")
         return code
 
+    def _hand_over(self, request: Request, stops: bool) -> bool:
+        """Whether the study is to start anew. If not, the head has it from an earlier command."""
+        self.head.send(PACKAGE.parent, _below(PACKAGE.parent, files_in(PACKAGE)), self.package)
+        if stops and not self._ask("stop"):
+            raise StudyError("nothing is running that was submitted with these words from this folder")
+        if not self._ask("prepare", request.model_dump_json()):
+            self.console.print(f"Picking up the study on {self.head.address}.")
+            return False
+        files = list(map(Path, request.files))
+        size = decimal(sum(file.stat().st_size for file in files))
+        self.console.print(f"Sending {len(files):,} files ({size}) to {self.head.address}.")
+        self.head.send(Path("/"), _below(Path("/"), [*files, *self._markers()]), MIRROR)
+        return True
+
     def _request(self, ends_cluster: bool) -> Request:
+        if ends_cluster:
+            self._check_results_outlive_the_cluster()
         sent = set().union(*map(needed_by, self.documents.values()))
         files = sorted({file for path in sent for file in files_in(path, self._outputs())})
         return Request(
@@ -110,8 +121,9 @@ class Submission:
         with TemporaryDirectory(prefix="study-") as scratch:
             self.head.fetch(JOBS / self.name / OUTCOME, Path(scratch))
             outcome = Outcome.model_validate_json(Path(scratch, OUTCOME).read_bytes())
-            studies = outcome.studies if outcome.code in HAVE_TABLES else {}
-            fetched = {spec: self._fetch(spec, place, Path(scratch)) for spec, place in studies.items()}
+            fetched = {
+                spec: self._fetch(spec, place, Path(scratch)) for spec, place in outcome.studies.items()
+            }
             self._ask("fetched")
             code = self._present(outcome, fetched)
         if outcome.stamp != request.stamp:
@@ -124,7 +136,7 @@ class Submission:
         from study.report import write_report
         from study.store.tables import load
 
-        if folders and outcome.code in HAVE_TABLES:
+        if folders:
             reports = self.documents[self.specs[0]].spec.reports
             reports = reports if is_relative(reports) else "reports"
             page = write_report(list(map(load, folders.values())), Path(reports))
