@@ -1,5 +1,6 @@
 """A submitted study on the head, where it outlives the connection. The laptop calls `python -m study.submit.job`."""
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -9,7 +10,6 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-import psutil
 from filelock import FileLock
 from pydantic import BaseModel, TypeAdapter
 
@@ -17,7 +17,7 @@ from study.errors import StudyError
 
 MIRROR = PurePath("submitted")  # in the home folder; it holds the laptop's files below their absolute paths
 JOBS = MIRROR / ".jobs"
-LOG, OUTCOME = "log", "outcome.json"
+LOCK, LOG, OUTCOME = "lock", "log", "outcome.json"
 NO = 3  # an exit code that answers a question
 POLL_SECONDS = 0.2
 FETCH_SECONDS = 60  # that a cluster which is to end waits for the laptop
@@ -59,11 +59,14 @@ class Job:
 
     @property
     def is_running(self) -> bool:
-        """Under another process than this one."""
-        with suppress(OSError, ValueError, psutil.Error):
-            process = psutil.Process(int((self.folder / "process").read_text()))
-            is_supervised = process.pid != os.getpid() and process.cmdline()[-2:] == ["supervise", self.name]
-            return is_supervised and not self._has(OUTCOME)
+        """Its supervisor holds a lock, which the system frees however that process ends."""
+        try:
+            with (self.folder / LOCK).open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return not self._has(OUTCOME)
+        except FileNotFoundError:
+            pass
         return False
 
     def prepare(self) -> bool:
@@ -82,7 +85,9 @@ class Job:
         return is_new
 
     def start(self) -> bool:
-        (self.folder / "process").write_text(str(self._detach("supervise")))
+        with (self.folder / LOCK).open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self._detach("supervise", lock.fileno())
         return self.follow()
 
     def stop(self) -> bool:
@@ -169,17 +174,19 @@ class Job:
             storage.write(left_behind(self.name), outcome.model_dump_json().encode())
 
     def _others_run(self) -> bool:
-        return any(Job(folder.name).is_running for folder in self.folder.parent.iterdir())
+        others = (folder for folder in self.folder.parent.iterdir() if folder != self.folder)
+        return any(Job(folder.name).is_running for folder in others)
 
-    def _detach(self, action: str) -> int:
+    def _detach(self, action: str, *inherited: int) -> None:
         with (self.folder / LOG).open("a") as log:
-            return subprocess.Popen(
+            subprocess.Popen(
                 [sys.executable, "-P", "-m", "study.submit.job", action, self.name],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-            ).pid
+                pass_fds=inherited,
+            )
 
     def _request(self) -> Request:
         return Request.model_validate_json((self.folder / "request.json").read_bytes())
