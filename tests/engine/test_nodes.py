@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from study.engine.isolation.runner import Membership, Runner
+from study.engine.missing_files import advice
 from study.engine.placement import place
 from study.engine.roster import Node, Roster
 from study.engine.spreading import spreading_share
@@ -128,6 +129,21 @@ def test_a_file_that_only_the_driver_has_says_how_to_send_it(on_nodes):
     errors = on_nodes(missing, "seeds=1", names="a")[0].runs["error"]
     assert "was not sent to a. To send it, add `inputs: {data: large/table.bin}`" in errors[0]
     assert "inputs" not in errors[1]
+
+
+@pytest.mark.parametrize(
+    ("error", "is_advised"),
+    [
+        ("cat: data/table.bin: No such file or directory", True),
+        ("FileNotFoundError: data/table.bin not found.", True),
+        ("/bin/sh: 1: cannot open data/table.bin: No such file", True),
+        ("/bin/sh: 1: trainer: not found", False),
+        ("ValueError: data/table.bin is empty", False),
+    ],
+)
+def test_the_missing_file_is_found_in_other_programs_words(tmp_path, error, is_advised):
+    write(tmp_path / "data/table.bin", "")
+    assert advice(error, "a", tmp_path).partition(" is on")[0] == ("; data/table.bin" if is_advised else "")
 
 
 FULL = "raise RuntimeError('CUDA out of memory. Tried to allocate 2.00 GiB')"
