@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    from study.store import multipart
     from study.store.clean import survey
     from study.store.filesystem import Folder
     from study.store.runs import RunStore
@@ -33,7 +34,7 @@ def main(args: argparse.Namespace) -> int:
     console, store = cli.console(), RunStore(Folder(args.storage))
     found = survey(store, args.forget, args.format_1)
     console.print("\n".join(_listing(found)))
-    if args.dry_run or not found.unneeded:
+    if args.dry_run or not (found.unneeded or found.uploads):
         return 0
     if not args.yes:
         if not _agrees():
@@ -45,15 +46,20 @@ def main(args: argparse.Namespace) -> int:
     store.storage.remove(list(sizes))
     store.folder.remove_empty_folders("results")
     store.folder.remove_empty_folders("journals")
-    console.print(f"Freed {_megabytes(sum(sizes.values()))}.")
+    for upload in found.uploads:
+        multipart.abort(store.folder, upload)
+    console.print(f"Freed {_megabytes(sum(sizes.values()) + sum(upload.size for upload in found.uploads))}.")
     return 0
 
 
 def _listing(found: "Survey") -> list[str]:
-    lines = ["To free:" if found.unneeded else "Nothing to free."]
+    lines = ["To free:" if found.unneeded or found.uploads else "Nothing to free."]
     for reason, sizes in found.unneeded.items():
         count = sum(name.endswith(".json") for name in sizes) or len(sizes)
         lines.append(f"  {_megabytes(sum(sizes.values())):>11}  {reason}: {count:,}")
+    if found.uploads:
+        size = sum(upload.size for upload in found.uploads)
+        lines.append(f"  {_megabytes(size):>11}  uploads that stopped halfway: {len(found.uploads):,}")
     lines += (
         f"Kept: the runs of {name}, whose folder was moved or deleted. --forget {shlex.quote(name)} frees them."
         for name in found.folderless

@@ -7,7 +7,7 @@ from study.engine.isolation.output import CUT, KEPT_BYTES
 from study.store import running
 from study.store.events import Accesses, Checkpointed, Epoch, Finished, Outcome
 from study.store.filesystem import Folder
-from study.store.records import Curve, Record, Usage, curve_of
+from study.store.records import Checkpoint, Curve, Record, Usage, curve_of
 from study.store.writer import Writer
 from study.support.files import digest
 from study.trainables.cache import Cache
@@ -55,8 +55,8 @@ class Committer:
         self.writer.wait_for(run.id)
         return self.cache.find([run]).get(run.id) if self.reuses_results else None
 
-    def begin(self, run: Run) -> bytes:
-        """Returns the checkpoint to go on from, if there is one that is still valid."""
+    def begin(self, run: Run) -> str:
+        """Returns the name of the checkpoint to go on from, if there is one that is still valid."""
         earlier = self._reported.get(run.id)
         number = earlier.pieces.number if earlier else self._left.numbers.get(run.id, 0)
         self._reported[run.id] = reported = Reported(run, running.Pieces(run.id, number))
@@ -67,12 +67,12 @@ class Committer:
             reported.output, reported.printed = self._left_output.pop(run.id)
             self._remark(reported, "the study was stopped here, and started again")
         if run.id not in self._checkpoints:
-            return b""
+            return ""
         if self.cache.validity.objections(run, *self._checkpoints[run.id], self.cache.first_stage_id(run)):
-            return b""
+            return ""
         self.writer.wait_for(run.id)
         reported.resumed_from = self._checkpoints[run.id][0]
-        return self.store.read_checkpoint(run.id)
+        return self.store.checkpoint_name(run.id)
 
     def start(self, run: Run, nodes: list[str]) -> None:
         reported = self._reported[run.id]
@@ -116,8 +116,8 @@ class Committer:
         self.program.check_inputs_unchanged()
         used, now = self._usage(run, event.accesses), time.time()
         self._checkpoints[run.id], self._reported[run.id].has_checkpointed = (used, now), True
-        details = {"used": used, "written": now, "search": run.search}
-        self.writer.submit(self.store.write_checkpoint, run.id, event.content, details, topic=run.id)
+        checkpoint = Checkpoint(content=event.content, used=used, written=now, search=run.search)
+        self.writer.submit(self.store.write_checkpoint, run.id, checkpoint, topic=run.id)
 
     def finish(self, run: Run, event: Finished) -> Record:
         self.program.check_inputs_unchanged()
@@ -132,11 +132,12 @@ class Committer:
             epochs=reported.epochs,
             used=used,
             finished=time.time(),
+            artifacts=event.artifacts,
             **asdict(outcome),
         )
         output, summary = reported.output.rstrip(), _end_of(record.summary())
         log = f"{output}\n{summary}" if output else summary
-        self.writer.submit(self.store.commit, record, log, event.examples, event.artifacts, topic=run.id)
+        self.writer.submit(self.store.commit, record, log, event.examples, topic=run.id)
         # A failed run keeps its checkpoint, unless that checkpoint led nowhere.
         if run.id in self._checkpoints and not (record.status == "failed" and reported.has_checkpointed):
             del self._checkpoints[run.id]

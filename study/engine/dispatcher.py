@@ -12,7 +12,18 @@ from study.engine.missing_files import advice
 from study.engine.progress import Progress
 from study.engine.retries import FailureStreak, RetryPolicy, filled_its_gpu
 from study.engine.roster import Roster
-from study.store.events import Checkpointed, Died, Event, Finished, Outcome, Printed, Scored, Started
+from study.errors import StudyError
+from study.store.events import (
+    Checkpointed,
+    Died,
+    Event,
+    Finished,
+    Outcome,
+    Printed,
+    Scored,
+    Started,
+    Unstorable,
+)
 from study.store.records import Curve, Record
 from study.support.interrupts import raise_if_interrupted
 from study.support.masking import masked, masked_text
@@ -110,6 +121,8 @@ class Dispatcher:
                 case Checkpointed():
                     study.committer.checkpoint(run, event)
                     study.retries.note_checkpoint(run)
+                case Unstorable(cause=cause):
+                    raise StudyError(cause)
                 case Finished() | Died():
                     batch.remove(run)
                     self._end(name, run, event)
@@ -193,10 +206,9 @@ class Dispatcher:
     def _task(self, study: Work, runs: list[Run]) -> Task:
         first, committer = runs[0], study.committer
         prepared = committer.program.prepare(first.configuration.settings)
-        if first_stage := committer.cache.first_stage(first):
-            committer.writer.wait_for(first_stage.run)
-            prepared["first_stage"] = committer.store.artifacts(first_stage.id)
-        return Task.of(runs, prepared, {run.id: committer.begin(run) for run in runs})
+        first_stage = committer.cache.first_stage(first)
+        stored = {"first_stage": committer.store.artifacts_name(first_stage)} if first_stage else {}
+        return Task.of(runs, prepared, {run.id: committer.begin(run) for run in runs}, stored)
 
     def _scored(self, study: Work, run: Run, event: Scored) -> list[str]:
         for epoch in event.epochs:

@@ -20,7 +20,8 @@ class Task:
     mode: Mode
     run_ids: Mapping[int, str]  # by seed
     prepared: Mapping[str, Path] = field(default_factory=dict)
-    checkpoints: Mapping[str, bytes] = field(default_factory=dict)  # by run id
+    stored: Mapping[str, str] = field(default_factory=dict)  # inputs that are archives in the store
+    checkpoints: Mapping[str, str] = field(default_factory=dict)  # their names in the store, by run id
     named: Sequence[Path] = ()  # the files and folders that its settings name
     final: bool = True
     timeout: float | None = None
@@ -33,7 +34,8 @@ class Task:
         cls,
         runs: Sequence["Run"],
         prepared: Mapping[str, Path],
-        checkpoints: Mapping[str, bytes] | None = None,
+        checkpoints: Mapping[str, str] | None = None,
+        stored: Mapping[str, str] | None = None,
     ) -> "Task":
         configuration = runs[0].configuration
         return cls(
@@ -42,6 +44,7 @@ class Task:
             mode=configuration.metric.mode,
             run_ids={run.seed: run.id for run in runs},
             prepared=prepared,
+            stored=stored or {},
             checkpoints=checkpoints or {},
             named=configuration.named,
             final=not runs[0].search,

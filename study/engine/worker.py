@@ -14,7 +14,7 @@ from study.engine.isolation.runner import Membership, Runner
 from study.engine.jobs import Job, Task
 from study.engine.placement import Placement
 from study.engine.workspace import Workspace
-from study.store.events import Checkpointed, Event, Finished, Scored
+from study.store.events import Event, Finished, Scored
 
 STEP_SECONDS = 1.0  # a step always returns, so that the driver can reach the actor
 LINGER_SECONDS = 0.02  # for more events to share the trip to the driver
@@ -70,14 +70,11 @@ class Worker(tune.Trainable):
                 item = self.outbox.get(timeout=LINGER_SECONDS if post.events else STEP_SECONDS)
             except queue.Empty:
                 break
-            self.outbox.task_done()
             if isinstance(item, str):
                 post.fault = item
             else:
                 post.events.append(item)
                 scores |= _scores(item)
-                if isinstance(item, Checkpointed):
-                    break
         self.is_broken = bool(post.fault)
         return {**scores, "post": post, "done": post.fault == ""}
 
@@ -87,8 +84,6 @@ class Worker(tune.Trainable):
             trainer.close()
 
     def _send(self, event: Event) -> None:
-        if isinstance(event, Checkpointed):
-            self.outbox.join()  # while the driver is held up, checkpoints must not pile up in memory
         if isinstance(event, Scored) and self.every_epoch:
             for epoch in event.epochs:
                 self.outbox.put(Scored(event.run, [epoch]))

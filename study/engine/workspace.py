@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from study.protocol import Trainable
+from study.store.depot import Depot
 from study.trainables.command import Command
 from study.trainables.function import Function
 from study.trainables.snapshot import Snapshot
@@ -36,6 +37,7 @@ class Workspace:
     libraries: Sequence[str]  # imported once for each node
     preload: Sequence[str]  # the user's modules, likewise
     scratch: Path  # for runs in progress
+    depot: Depot
     threads: int
     checkpoint_seconds: float
     environment: Mapping[str, str]  # on other machines, only what is added to their own
@@ -49,6 +51,7 @@ class Workspace:
         program: "Program",
         configurations: Sequence["Configuration"],
         scratch: Path,
+        depot: Depot,
         threads: int,
         checkpoint_seconds: float,
         is_remote: bool = False,
@@ -72,6 +75,7 @@ class Workspace:
             libraries=program.libraries(configurations),
             preload=[Path(name).stem if name.endswith(".py") else name for name in program.preload],
             scratch=scratch,
+            depot=depot,
             threads=threads,
             checkpoint_seconds=checkpoint_seconds,
             environment=named if is_remote else dict(os.environ),

@@ -1,5 +1,6 @@
 """`--debug`: the baseline's first seed as the study would train it, but on the terminal, with nothing stored."""
 
+import math
 import shutil
 from contextlib import closing
 from dataclasses import asdict, replace
@@ -11,7 +12,8 @@ from study.engine.jobs import Task
 from study.session.session import Session
 from study.session.training import workspace_of
 from study.store.archive import unpack
-from study.store.events import Died, Event, Finished, Scored
+from study.store.depot import Depot
+from study.store.events import Died, Event, Finished, Scored, Unstorable
 from study.store.records import Record
 
 
@@ -20,6 +22,7 @@ def debug(session: Session) -> bool:
     plan, arm, first_stage = session.plan, session.plan.arms[0], dict[str, Path]()
     with TemporaryDirectory(prefix="study-debug-", ignore_cleanup_errors=True) as scratch:
         workspace = workspace_of(session, Path(scratch).resolve())
+        workspace = replace(workspace, depot=Depot(scratch), checkpoint_seconds=math.inf)
         has_gpu = plan.spec.resources.gpu != 0 and bool(
             shutil.which("nvidia-smi") or shutil.which("rocm-smi")
         )
@@ -33,13 +36,13 @@ def debug(session: Session) -> bool:
                     return False
                 if isinstance(end := events[-1], Finished) and end.artifacts:
                     first_stage = {"first_stage": Path(scratch, run.id)}
-                    unpack(end.artifacts, first_stage["first_stage"])
+                    unpack(Path(scratch, "results", run.id, end.artifacts.name), first_stage["first_stage"])
     return True
 
 
 def _print_end(session: Session, events: list[Event]) -> bool:
     end = events[-1]
-    if isinstance(end, Died):
+    if isinstance(end, Died | Unstorable):
         session.console.print(end.cause)
         return False
     assert isinstance(end, Finished)

@@ -13,6 +13,7 @@ from study.engine.dispatcher import Dispatcher, Work
 from study.engine.isolation.launcher import Launcher
 from study.engine.workspace import Workspace
 from study.session.session import Session
+from study.store.depot import Depot
 from study.support import provenance
 
 if TYPE_CHECKING:
@@ -68,9 +69,9 @@ class Training(ExitStack):
                 session.tick()
 
         survey = self._survey
-        from study.engine.tune import (
-            run_on_tune,  # only now that the variables which Ray reads at import are set
-        )
+        # Only now are the variables set which Ray reads at import.
+        from study.engine.relay import relayed
+        from study.engine.tune import run_on_tune
 
         workspaces = [self._workspaces[session] for session in sessions]
         logged = [
@@ -79,7 +80,8 @@ class Training(ExitStack):
             for name in session.plan.spec.log_to
         ]
         resources = sessions[0].plan.spec.resources
-        return run_on_tune(dispatcher, workspaces, resources, survey, tick, [*self.callbacks, *logged])
+        with relayed(workspaces, [session.store.folder for session in sessions]) as connected:
+            return run_on_tune(dispatcher, connected, resources, survey, tick, [*self.callbacks, *logged])
 
     @cached_property
     def _survey(self) -> "Survey":
@@ -105,7 +107,14 @@ def workspace_of(session: Session, scratch: Path, is_remote: bool = False) -> Wo
         program.trainable.describe(configuration.settings)  # the tables need the data as it is now
     program.check_identity_unchanged()
     program.freeze(Path(mkdtemp(prefix="snapshot-", dir=scratch)))
-    resources = plan.spec.resources
+    resources, store = plan.spec.resources, session.store.folder
+    depot = Depot(store.root if store.is_local else store.url)
     return Workspace.of(
-        program, configurations, scratch, math.ceil(resources.cpu), resources.checkpoint_seconds, is_remote
+        program,
+        configurations,
+        scratch,
+        depot,
+        math.ceil(resources.cpu),
+        resources.checkpoint_seconds,
+        is_remote,
     )

@@ -1,7 +1,8 @@
-"""Folders and arrays as bytes: how artifacts, checkpoints and per-example values travel and are stored."""
+"""Folders as archives and arrays as bytes: how artifacts, checkpoints and per-example values travel and are stored."""
 
 import io
 import json
+import shutil
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,21 +13,27 @@ from study.support.files import files_under
 
 Examples = Mapping[str, Mapping[str, np.ndarray]]  # by split, then metric
 UNREADABLE = (zipfile.BadZipFile, EOFError, ValueError)  # what damaged bytes raise
+COPIED_BYTES = 1 << 20
 
 
-def pack(folder: Path) -> bytes:
-    """Empty where the folder holds no file. Weights hardly compress, so nothing is compressed."""
-    buffer = io.BytesIO()
-    if files := [file for file in files_under(folder) if file.is_file()]:
-        with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
-            for file in files:
-                archive.write(file, file.relative_to(folder))
-    return buffer.getvalue()
+def pack(folder: Path, archive: Path) -> bool:
+    """Writes nothing where the folder holds no file. Weights hardly compress, so nothing is compressed."""
+    files = [file for file in files_under(folder) if file.is_file()]
+    if not files:
+        return False
+    with zipfile.ZipFile(archive, "w") as packed:
+        for file in files:
+            entry = zipfile.ZipInfo.from_file(file, file.relative_to(folder), strict_timestamps=False)
+            with file.open("rb") as source, packed.open(entry, "w") as target:
+                shutil.copyfileobj(source, target, COPIED_BYTES)  # `ZipFile.write` takes 8 kB at a time
+    return True
 
 
-def unpack(content: bytes, folder: Path) -> None:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        archive.extractall(folder)
+def unpack(archive: Path, folder: Path) -> None:
+    """The archive is removed, so that a large one is not on the disk twice."""
+    with zipfile.ZipFile(archive) as packed:
+        packed.extractall(folder)
+    archive.unlink()
 
 
 def pack_examples(examples: Examples) -> bytes:

@@ -10,12 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from study.errors import StudyError, suggest
-from study.store import format_1, outline
+from study.store import format_1, multipart, outline
 from study.store.claims import Demand, read_claim
-from study.store.filesystem import Folder, modified
-from study.store.runs import RunStore, runs_of
+from study.store.filesystem import ABANDONED_SECONDS, Folder, modified
+from study.store.runs import ARTIFACTS, RunStore, runs_of
 
-ABANDONED_SECONDS = 3600  # a younger file may belong to a write that is under way
 FOLDER_DEPTH = 4  # how far below the storage a study's folder may have been moved
 
 REPLACED = "results that newer ones replaced, after a change or --force"
@@ -32,6 +31,7 @@ class Survey:
         default_factory=lambda: defaultdict(dict)
     )  # sizes by reason, path
     folderless: list[str] = field(default_factory=list)  # studies that are kept though their folder is gone
+    uploads: list[multipart.Upload] = field(default_factory=list)  # abandoned halfway
     old_format_bytes: int = 0  # that are kept
 
 
@@ -46,13 +46,16 @@ def survey(store: RunStore, forget: Collection[str] = (), old_format: bool = Fal
             raise StudyError(f"--forget: {store.storage.url} has no study {name}; {suggest(name, claimed)}")
     remembered = [name for name in claimed if name not in forget]
     folders = dict(_study_folders(store.storage, "", FOLDER_DEPTH))
-    needs = _Needs(store, remembered, folders)
+    needs = _Needs(store, remembered, folders, files)
     found = Survey(folderless=[name for name in remembered if name not in folders])
     for name, entry in files.items():
         if name.partition("/")[0] in format_1.SECTIONS and not old_format:
             found.old_format_bytes += entry["size"]
         elif reason := needs.reason_to_free(name, entry):
             found.unneeded[reason][f".store/{name}"] = entry["size"]
+    for upload in multipart.unfinished(store.folder):
+        if time.time() - upload.touched > ABANDONED_SECONDS:
+            found.uploads.append(upload)
     for place, listing in folders.items():
         for name, entry in listing.items():
             if name.endswith(".draft") and _is_old(entry):
@@ -61,7 +64,9 @@ def survey(store: RunStore, forget: Collection[str] = (), old_format: bool = Fal
 
 
 class _Needs:
-    def __init__(self, store: RunStore, studies: list[str], folders: Collection[str]) -> None:
+    def __init__(
+        self, store: RunStore, studies: list[str], folders: Collection[str], files: Collection[str]
+    ) -> None:
         demands = [demand for name in studies for demand in _demands(store, name)]
         self.studies = studies
         self.runs = {run for demand in demands for run in demand.runs}
@@ -73,9 +78,20 @@ class _Needs:
             self.records.update(entry.record for entry in store.journal(search))
         self.running_since = min((each.unfinished_since or 0 for each in unfinished), default=float("inf"))
         self.runs_with_results = runs_of(self.records)
-        self.attachments = {
-            record_id: {each.name for each in record.attachments}
-            for record_id, record in store.read(sorted(self.records)).items()
+        results = [
+            path.split("/")[1:] for path in files if path.startswith("results/") and path.count("/") == 2
+        ]
+        with_artifacts = {run for run, name in results if name.startswith(ARTIFACTS)}
+        owners = {
+            f"{run}-{name.removesuffix('.json')}"
+            for run, name in results
+            if run in with_artifacts and name.endswith(".json")
+        }
+        records = store.read(sorted(self.records | owners))
+        self.readable = records.keys()
+        self.with_damage = runs_of(owners & self.records - self.readable)
+        self.owners = {
+            (record.run, each.name): record.id for record in records.values() for each in record.attachments
         }
         self.checkpoints = store.checkpoints()
 
@@ -97,9 +113,13 @@ class _Needs:
         return BOOKKEEPING if _is_claim(path) and name.removesuffix(".json") not in self.studies else ""
 
     def _reason_for_result(self, run: str, name: str, entry: dict[str, Any]) -> str:
-        record = f"{run}-{name.partition('.')[0]}"
-        if record in self.attachments and not name.endswith((".json", ".log")):
-            return DRAFTS if name not in self.attachments[record] and _is_old(entry) else ""
+        record = self.owners.get((run, name), f"{run}-{name.partition('.')[0]}")
+        if (run, name) not in self.owners and not name.endswith((".json", ".log")):
+            is_stray = run not in self.with_damage if name.startswith(ARTIFACTS) else record in self.readable
+            if is_stray:
+                return DRAFTS if _is_old(entry) else ""
+            if name.startswith(ARTIFACTS):
+                return ""  # a record that a study needs cannot be read, and may be its owner
         if record in self.records or run in self.runs:
             return ""
         return REPLACED if run in self.runs_with_results else UNASKED

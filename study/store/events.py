@@ -8,6 +8,14 @@ Epoch = dict[str, float]  # "epoch", its number, and means as train_<metric> and
 Status = Literal["done", "diverged", "failed", "pruned"]
 
 
+@dataclass(frozen=True)
+class Attachment:
+    """A file in the store. It counts once a record or checkpoint in its folder names it."""
+
+    name: str
+    size: int
+
+
 @dataclass
 class Accesses:
     """What a run has touched so far, by absolute paths on the driver."""
@@ -56,7 +64,7 @@ class Printed:
 @dataclass(frozen=True)
 class Checkpointed:
     run: str
-    content: bytes
+    content: Attachment
     accesses: Accesses
 
 
@@ -66,7 +74,7 @@ class Finished:
     outcome: Outcome
     accesses: Accesses = field(default_factory=Accesses)
     examples: bytes = b""  # the best epoch's values for each example
-    artifacts: bytes = b""
+    artifacts: Attachment | None = None
 
 
 @dataclass(frozen=True)
@@ -78,5 +86,13 @@ class Died:
     lacked_memory: bool = False
 
 
-Event = Started | Scored | Printed | Checkpointed | Finished | Died
+@dataclass(frozen=True)
+class Unstorable:
+    """Neither the worker nor the driver can use the storage, so whatever trains on would be lost."""
+
+    run: str
+    cause: str
+
+
+Event = Started | Scored | Printed | Checkpointed | Finished | Died | Unstorable
 Emit = Callable[[Event], None]

@@ -31,7 +31,7 @@ def _unpacked(store: RunStore, record: Record, content: bytes, split: str) -> di
         return unpack_examples(content, split)
     except UNREADABLE:
         assert record.examples
-        store.set_aside(f"results/{record.run}/{record.examples.name}")
+        store.folder.set_aside(f"results/{record.run}/{record.examples.name}")
         raise StudyError(
             f"the scores of run {record.id} are damaged; run the study again to retrain it"
         ) from None

@@ -5,17 +5,23 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
+
+from fsspec.callbacks import Callback
 
 from study.errors import StudyError
 from study.support.filesystem import explained, open_filesystem
 
 OUTAGE_SECONDS = 600  # how long a running study waits for remote storage to come back
+ABANDONED_SECONDS = 3600  # a younger file may belong to a write that is under way
+CHUNK_BYTES = 8 << 20  # of a large file
+PARTS_AT_ONCE = 8
 T = TypeVar("T")
 
 
@@ -29,6 +35,7 @@ class Folder:
 
     def __init__(self, url: str) -> None:
         self.url, self.is_local, self._patience = url, "://" not in url, 0
+        self.is_s3 = url.startswith("s3://")
         with explained(url):
             self.filesystem, self.root = open_filesystem(url)
 
@@ -43,18 +50,26 @@ class Folder:
         self.remove([probe])
         self._patience = 0 if self.is_local else OUTAGE_SECONDS
 
-    def read(self, name: str, last_bytes: int | None = None) -> bytes | None:
+    def read(self, name: str, start: int | None = None, end: int | None = None) -> bytes | None:
         def attempt() -> bytes | None:
             with suppress(FileNotFoundError, NotADirectoryError):
-                return self.filesystem.cat_file(
-                    f"{self.root}/{name}", start=-last_bytes if last_bytes else None
-                )
+                return self.filesystem.cat_file(f"{self.root}/{name}", start=start, end=end)
             return None
 
         return self._patiently(attempt)
 
     def read_all(self, names: Sequence[str], last_bytes: int | None = None) -> list[bytes | None]:
-        return self._map(lambda name: self.read(name, last_bytes), names)
+        return self._map(lambda name: self.read(name, -last_bytes if last_bytes else None), names)
+
+    def size(self, name: str) -> int:
+        """Zero for a file that is not there."""
+
+        def attempt() -> int:
+            with suppress(FileNotFoundError):
+                return self.filesystem.size(f"{self.root}/{name}")
+            return 0
+
+        return self._patiently(attempt)
 
     def write_all(self, contents: Mapping[str, bytes]) -> None:
         self._map(lambda name: self.write(name, contents[name]), list(contents))
@@ -65,16 +80,35 @@ class Folder:
             # An object appears whole. No mkdir: s3fs would create a mistyped bucket.
             self._patiently(lambda: self.filesystem.pipe_file(f"{self.root}/{name}", content))
             return
-        path = Path(self.root, name)
-        draft = path.with_name(f".{uuid.uuid4().hex}.draft")
-        with explained(self.url):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with draft.open("wb") as file:
-                file.write(content)
-                if durable:
-                    file.flush()
-                    os.fsync(file.fileno())
-            draft.replace(path)
+        with self._drafted(name, durable) as draft:
+            draft.write(content)
+
+    def upload(self, name: str, file: Path, proceed: Callable[[], None] = lambda: None) -> None:
+        """A durable `write` of a file of any size. `proceed` is called between its chunks."""
+        if not self.is_local:
+            # Once all is sent, giving up would leave a file that nothing names.
+            callback = Callback(hooks={"proceed": lambda size, sent: proceed() if sent < size else None})
+            put = partial(self.filesystem.put_file, callback=callback, **self._in_parts)
+            self._patiently(lambda: put(str(file), f"{self.root}/{name}"))
+            return
+        with file.open("rb") as source, self._drafted(name, durable=True) as draft:
+            while chunk := source.read(CHUNK_BYTES):
+                proceed()
+                draft.write(chunk)
+
+    def download(self, name: str, file: Path) -> None:
+        """For reading only. What is missing arrives as an empty file."""
+
+        def attempt() -> None:
+            try:
+                if self.is_local:
+                    _link(Path(self.root, name), file)
+                else:
+                    self.filesystem.get_file(f"{self.root}/{name}", str(file), **self._in_parts)
+            except FileNotFoundError:
+                file.write_bytes(b"")
+
+        self._patiently(attempt)
 
     def listing(self, name: str) -> dict[str, dict[str, Any]]:
         """fsspec's details of the entries of a subfolder, by their names."""
@@ -113,6 +147,12 @@ class Folder:
 
         self._map(lambda name: self._patiently(lambda: attempt(name)), list(names))
 
+    def set_aside(self, name: str) -> None:
+        """Rename a damaged file, so that its result no longer counts as whole and nothing of it is lost."""
+        with suppress(StudyError):  # the storage may be open for reading only
+            self.share(self, {name: f"{name}.damaged"})
+            self.remove([name])
+
     def remove_empty_folders(self, name: str) -> None:
         for folder, _, _ in os.walk(Path(self.root, name), topdown=False) if self.is_local else ():
             with suppress(OSError):
@@ -124,6 +164,27 @@ class Folder:
                 self.filesystem.rm_file(f"{self.root}/{name}")
 
         self._map(lambda name: self._patiently(lambda: attempt(name)), names)
+
+    @property
+    def _in_parts(self) -> dict[str, int]:
+        return {"chunksize": CHUNK_BYTES, "max_concurrency": PARTS_AT_ONCE} if self.is_s3 else {}
+
+    @contextmanager
+    def _drafted(self, name: str, durable: bool) -> Iterator[BinaryIO]:
+        path = Path(self.root, name)
+        draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+        with explained(self.url):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with draft.open("wb") as file:
+                    yield file
+                    if durable:
+                        file.flush()
+                        os.fsync(file.fileno())
+                draft.replace(path)
+            except BaseException:
+                draft.unlink(missing_ok=True)
+                raise
 
     def _map(self, action: Callable[[str], T], names: Sequence[str]) -> list[T]:
         if self.is_local or len(names) < 2:

@@ -5,9 +5,9 @@ import math
 from pydantic import BaseModel, ConfigDict
 
 from study.protocol import Settings
-from study.store.events import Epoch, Status
+from study.store.events import Attachment, Epoch, Status
 
-FORMAT = 2
+FORMAT = 3
 Curve = list[tuple[int, float]]  # epochs that have a dev score, each with its number
 
 
@@ -27,13 +27,6 @@ class Usage(BaseModel):
     library_folders: dict[str, str] = {}  # for those of another Python environment
     driver_libraries: dict[str, str] = {}  # the driver's versions at that time, where they differed
     first_stage: str = ""  # a record's id
-
-
-class Attachment(BaseModel):
-    """A file beside a record, written before it."""
-
-    name: str
-    size: int
 
 
 class Record(Stored):

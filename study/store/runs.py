@@ -3,30 +3,35 @@
 .store/results/<run>/<version>.json         a result; writing it is the commit
 .store/results/<run>/<version>.log          its output
 .store/results/<run>/<version>.<hash>.npz   its values for each example
-.store/results/<run>/<version>.<hash>.zip   its artifacts
-.store/unfinished/<run>.json, .<hash>.zip   the latest checkpoint of a run
+.store/results/<run>/artifacts.<random>.zip its artifacts; in format 2, <version>.<hash>.zip
+.store/unfinished/<run>.json, .<random>.zip the latest checkpoint of a run
 .store/journals/<search>/<record>.json      a search's trials
 .store/claims/<study>.json                  what a study asks for
 
 A new result never replaces one from other code or files, or one from before a `--force`.
+Workers write the archives, each under a name of its own. Only the driver writes what makes them count.
 """
 
 import hashlib
 import json
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from study.errors import StudyError
 from study.store import format_1
+from study.store.events import Attachment
 from study.store.filesystem import Folder, check_format
-from study.store.records import FORMAT, Attachment, Checkpoint, JournalEntry, Record, Stored
-from study.support.files import build_once, cache_folder
+from study.store.records import FORMAT, Checkpoint, JournalEntry, Record, Stored
+from study.support.files import build_once, cache_folder, digest
 
+ARTIFACTS = "artifacts."  # how the name of their archive begins
 LISTED_ONE_BY_ONE = 32  # for more runs than this, a remote store is listed as a whole
 StoredKind = TypeVar("StoredKind", bound=Stored)
 log = logging.getLogger("study")
@@ -60,17 +65,12 @@ class RunStore:
         records = self.parse_all(Record, [f"{path_of(record_id)}.json" for record_id in record_ids])
         return {record.id: record for record in records if record}
 
-    def commit(self, record: Record, output: str, examples: bytes = b"", artifacts: bytes = b"") -> None:
+    def commit(self, record: Record, output: str, examples: bytes = b"") -> None:
         durable = record.seconds > 1  # waiting for the disk would cost more than training again
         place = path_of(record.id)
-        attachments = {
-            "examples": self._attach(place, "npz", examples, durable),
-            "artifacts": self._attach(place, "zip", artifacts, durable),
-        }
+        record = record.model_copy(update={"examples": self._attach_examples(place, examples, durable)})
         self.folder.write(f"{place}.log", output.encode(errors="replace"))
-        self.folder.write(
-            f"{place}.json", record.model_copy(update=attachments).model_dump_json().encode(), durable
-        )
+        self.folder.write(f"{place}.json", record.model_dump_json().encode(), durable)
 
     def examples(self, records: Sequence[Record]) -> list[bytes]:
         names = [f"results/{record.run}/{record.examples.name}" for record in records if record.examples]
@@ -79,30 +79,17 @@ class RunStore:
 
     def artifacts(self, record_id: str) -> Path:
         """A local folder with the files that a finished run left."""
-        from study.store.archive import UNREADABLE, unpack
-
-        record = self.read([record_id]).get(record_id)
-        if record and record.artifacts:
-            name = f"results/{record.run}/{record.artifacts.name}"
+        if record := self.read([record_id]).get(record_id):
+            name = self.artifacts_name(record)
         elif not (name := format_1.artifacts_name(self.folder, record_id)):
-            raise StudyError(f"{self.storage.url} holds no files of run {record_id}")
+            raise self._no_files(record_id)
+        return unpacked(name, self.folder.download, self.folder.set_aside)
 
-        def fetch(draft: Path) -> None:
-            try:
-                unpack(self.folder.read(name) or b"", draft)
-            except UNREADABLE:
-                self.set_aside(name)
-                raise StudyError(
-                    f"the files of run {record_id} are missing or damaged; run the study again to retrain it"
-                ) from None
-
-        return build_once(cache_folder() / "artifacts" / f"{record_id}.{name.split('.')[-2]}", fetch)
-
-    def set_aside(self, name: str) -> None:
-        """Rename a damaged file, so that its result no longer counts as whole and nothing of it is lost."""
-        with suppress(StudyError):  # the storage may be open for reading only
-            self.folder.share(self.folder, {name: f"{name}.damaged"})
-            self.folder.remove([name])
+    def artifacts_name(self, record: Record) -> str:
+        """Their archive's path within the store."""
+        if not record.artifacts:
+            raise self._no_files(record.id)
+        return f"results/{record.run}/{record.artifacts.name}"
 
     def checkpoints(self) -> dict[str, Checkpoint]:
         """By run."""
@@ -110,26 +97,20 @@ class RunStore:
         found = zip(names, self.parse_all(Checkpoint, [f"unfinished/{name}" for name in names]), strict=True)
         return {name.removesuffix(".json"): checkpoint for name, checkpoint in found if checkpoint}
 
-    def read_checkpoint(self, run: str) -> bytes:
+    def checkpoint_name(self, run: str) -> str:
+        """Its archive's path within the store, or nothing where the run has none."""
         [checkpoint] = self.parse_all(Checkpoint, [f"unfinished/{run}.json"])
-        content = checkpoint and self.folder.read(f"unfinished/{checkpoint.content.name}")
-        if checkpoint and len(content or b"") != checkpoint.content.size:
-            log.warning("The checkpoint of run %s is damaged, so the run starts over.", run)
-            return b""
-        return content or b""
+        return f"unfinished/{checkpoint.content.name}" if checkpoint else ""
 
-    def write_checkpoint(self, run: str, content: bytes, details: Mapping[str, object]) -> None:
-        [earlier] = self.parse_all(Checkpoint, [f"unfinished/{run}.json"])
-        attachment = self._attach(f"unfinished/{run}", "zip", content, durable=True)
-        checkpoint = Checkpoint.model_validate({"content": attachment, **details})
+    def write_checkpoint(self, run: str, checkpoint: Checkpoint) -> None:
+        earlier = self.checkpoint_name(run)
         self.folder.write(f"unfinished/{run}.json", checkpoint.model_dump_json().encode(), durable=True)
-        if earlier and earlier.content != attachment:
-            self.folder.remove([f"unfinished/{earlier.content.name}"])
+        if earlier:
+            self.folder.remove([earlier])
 
     def remove_checkpoint(self, run: str) -> None:
-        [checkpoint] = self.parse_all(Checkpoint, [f"unfinished/{run}.json"])
-        if checkpoint:
-            self.folder.remove([f"unfinished/{run}.json", f"unfinished/{checkpoint.content.name}"])
+        if archive := self.checkpoint_name(run):
+            self.folder.remove([f"unfinished/{run}.json", archive])
 
     def journal(self, search: str, known: Collection[str] = ()) -> list[JournalEntry]:
         """Its entries, less those for the `known` records."""
@@ -146,6 +127,9 @@ class RunStore:
             parse(kind, content, f"{self.folder.url}/{name}")
             for name, content in zip(names, contents, strict=True)
         ]
+
+    def _no_files(self, record_id: str) -> StudyError:
+        return StudyError(f"{self.storage.url} holds no files of run {record_id}")
 
     def _sizes(self, runs: Sequence[str]) -> dict[str, int]:
         """Of the runs' files, by their path below `results`."""
@@ -164,13 +148,39 @@ class RunStore:
         log.warning("A file of run %s is missing or damaged, so that result no longer counts.", record.id)
         return False
 
-    def _attach(self, place: str, suffix: str, content: bytes, durable: bool) -> Attachment | None:
+    def _attach_examples(self, place: str, content: bytes, durable: bool) -> Attachment | None:
         """Named by its content, so that two studies that finish one run at once cannot mix their files."""
         if not content:
             return None
-        name = f"{place}.{hashlib.sha256(content).hexdigest()[:12]}.{suffix}"
+        name = f"{place}.{hashlib.sha256(content).hexdigest()[:12]}.npz"
         self.folder.write(name, content, durable)
         return Attachment(name=name.rpartition("/")[2], size=len(content))
+
+
+def unpacked(name: str, download: Callable[[str, Path], None], set_aside: Callable[[str], None]) -> Path:
+    """A run's artifacts in this machine's cache, where they are fetched once."""
+    from study.store.archive import UNREADABLE, unpack
+
+    def fetch(draft: Path) -> None:
+        with TemporaryDirectory(dir=draft.parent) as scratch:
+            download(name, archive := Path(scratch, "artifacts.zip"))
+            try:
+                unpack(archive, draft)
+            except UNREADABLE:
+                set_aside(name)
+                raise StudyError(
+                    f"the artifacts in .store/{name} are missing or damaged; run the study again to retrain their run"
+                ) from None
+
+    return build_once(cache_folder() / "artifacts" / digest(name), fetch)
+
+
+def new_artifacts_name(run: str) -> str:
+    return f"results/{run}/{ARTIFACTS}{uuid.uuid4().hex[:12]}.zip"
+
+
+def new_checkpoint_name(run: str) -> str:
+    return f"unfinished/{run}.{uuid.uuid4().hex[:12]}.zip"
 
 
 def path_of(record_id: str) -> str:

@@ -12,6 +12,10 @@ from study.errors import StudyError
 S3_HINT = "; check the bucket's name, your AWS credentials and AWS_ENDPOINT_URL"
 
 
+class GivenUp(Exception):
+    """Ends an upload that nobody needs any more. It is no fault of the file system's."""
+
+
 def open_filesystem(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     """S3 keys and endpoints come from the usual AWS variables and files, so that no spec holds a secret."""
     if "://" not in url:
@@ -36,7 +40,7 @@ def explained(url: str) -> Iterator[None]:
     """Turn a file system's error, of whatever class its library chose, into a message for the user."""
     try:
         yield
-    except StudyError:
+    except (StudyError, GivenUp):
         raise
     except Exception as error:
         hint = S3_HINT if url.startswith("s3://") else ""

@@ -1,6 +1,7 @@
 """Joining a cluster of real Ray nodes, and Ray Train across them."""
 
 import json
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -102,7 +103,7 @@ def test_the_zoo_trains_across_nodes_as_it_does_alone_and_recovers_from_a_checkp
     )
     with started("zoo.yaml", "resources={workers: 2, checkpoint_seconds: 0}", **cluster.variables) as driver:
         wait_for(
-            lambda: list(Path("results/.store/unfinished").glob("*.zip")) or driver.poll() is not None, 200
+            lambda: list(Path("results/.store/unfinished").glob("*.json")) or driver.poll() is not None, 200
         )
         cluster.replace_node("a")
         output = driver.communicate(timeout=300)[0]
@@ -138,6 +139,41 @@ def test_each_run_in_a_trainer_has_its_own_process_and_one_rank_s_error_fails_on
     assert "rank one objects" in runs["error"][2]
     assert runs["dev_accuracy"].dropna().tolist() == [3, 3, 3]
     assert runs["dev_process"].dropna().nunique() == 3
+
+
+def test_a_trainer_that_cannot_reach_the_storage_streams_its_checkpoints_when_due(cluster, server):
+    """The nodes were started with no S3 endpoint or keys."""
+    write(
+        "job.py",
+        """
+        import os, random, time
+
+        def fit(params, seed, context):
+            weights = random.Random(0).randbytes(9_000_000)
+            if context.resume:
+                assert (context.resume / "weights").read_bytes() == weights
+                (context.artifacts / "weights").write_bytes(weights)
+                yield {"dev": {"accuracy": int((context.resume / "epoch").read_text())}}
+                return
+            (context.checkpoint / "weights").write_bytes(weights)
+            time.sleep(2)
+            for epoch in (1, 2):  # the second is too early for another checkpoint
+                (context.checkpoint / "epoch").write_text(str(epoch))
+                yield {"dev": {"accuracy": 0}}
+            time.sleep(600) if context.rank else os._exit(1)
+        """,
+    )
+    words = ["variants=null", "seeds=1", "resources={workers: 2, gpu: 0, checkpoint_seconds: 2}"]
+    done = command("study.yaml", *words, "storage=s3://bucket/results", **cluster.variables)
+    assert done.returncode == 0, done.output
+    assert done.output.count("pass through the driver") == 1
+    tables = study.load("s3://bucket/results/study")
+    assert tables.epochs["dev_accuracy"].tolist() == [0, 1]
+    weights = study.artifacts("s3://bucket/results/study", tables.runs["run_id"][0]) / "weights"
+    assert weights.read_bytes() == random.Random(0).randbytes(9_000_000)
+    assert "Contents" not in server.client.list_objects_v2(
+        Bucket="bucket", Prefix="results/.store/unfinished"
+    )
 
 
 ON_GPUS = """

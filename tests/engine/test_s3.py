@@ -1,49 +1,25 @@
 """Storage on a real S3 server, on loopback."""
 
-import socket
+import logging
+import random
+import re
 import time
-import urllib.request
 from pathlib import Path
 
-import boto3
 import pytest
-import s3fs
 from moto.server import ThreadedMotoServer
 
 import study
 from study.cli import main
+from study.store import clean
+from study.store.depot import Depot, Porter
+from study.store.filesystem import CHUNK_BYTES, Folder
 from study.support.files import files_pinned, local_copy
+from tests.store.relays import InProcess
 from tests.support import JOB, assert_undisturbed, command, inline, started, trace, wait_for, write
 
 SECRET = "not-a-real-secret-key"
 STORAGE = "s3://bucket/my studies"
-
-
-@pytest.fixture
-def server(project, monkeypatch):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    endpoint = f"http://127.0.0.1:{port}"
-    variables = {
-        "ENDPOINT_URL": endpoint,
-        "ACCESS_KEY_ID": "not-a-real-id",
-        "SECRET_ACCESS_KEY": SECRET,
-        "DEFAULT_REGION": "us-east-1",
-    }
-    for name, value in variables.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
-    server.start()
-    server.endpoint, server.port, server.client = endpoint, port, boto3.Session().client("s3")
-    server.post = lambda path, data=b"": urllib.request.urlopen(
-        urllib.request.Request(f"{endpoint}/moto-api/{path}", data, {"Content-Type": "text/plain"})
-    ).close()
-    server.post("reset")
-    server.client.create_bucket(Bucket="bucket")
-    s3fs.S3FileSystem.clear_instance_cache()
-    yield server
-    server.stop()
 
 
 def objects(server):
@@ -100,6 +76,40 @@ def keep(params, seed, context):
     main(["clean", STORAGE, "--yes"])
     assert sum(name.endswith(".zip") for name in objects(server)) == 4
     assert inline(*words).progress.done == 0
+
+
+def test_a_worker_sends_parts_and_needs_only_to_put_and_get_archives(server, tmp_path, caplog):
+    (file := tmp_path / "large").write_bytes(random.Random(0).randbytes(2 * CHUNK_BYTES + 1))
+    relay = InProcess(Porter(Folder(f"{STORAGE}/.store"), tmp_path))
+    depot = Depot(f"{STORAGE}/.store", relay)
+    with caplog.at_level(logging.INFO, "werkzeug"):
+        depot.put(file, "unfinished/run.1.zip")
+        depot.get("unfinished/run.1.zip", tmp_path / "back")
+    requests = caplog.text
+    assert (tmp_path / "back").read_bytes() == file.read_bytes()
+    assert relay.asked == ["leave_probe", "remove_probe"]
+    assert list(objects(server)) == ["my studies/.store/unfinished/run.1.zip"]
+    assert requests.count("partNumber=") == 3
+    paths = re.findall(r"(?:GET|PUT|POST|HEAD|DELETE) ([^?]+?)(?:\?.*)? HTTP", requests)
+    assert paths
+    assert all(re.fullmatch(r"/bucket/my( |%20)studies/\.store/.*\.zip", path) for path in paths)
+
+
+def test_clean_frees_the_parts_of_an_abandoned_upload_in_its_own_storage_only(server, monkeypatch, capsys):
+    inline(f"storage={STORAGE}", "seeds=1")
+    keys = ["my studies/.store/unfinished/run.1.zip", "my studies 2/.store/unfinished/run.1.zip"]
+    for key in keys:
+        upload = server.client.create_multipart_upload(Bucket="bucket", Key=key)["UploadId"]
+        server.client.upload_part(Bucket="bucket", Key=key, UploadId=upload, PartNumber=1, Body=bytes(10**6))
+
+    def left_by_clean():
+        assert main(["clean", STORAGE, "--yes"]) == 0
+        return [each["Key"] for each in server.client.list_multipart_uploads(Bucket="bucket")["Uploads"]]
+
+    assert left_by_clean() == keys
+    monkeypatch.setattr(clean, "ABANDONED_SECONDS", -1)
+    assert left_by_clean() == keys[1:]
+    assert "1.0 MB  uploads that stopped halfway: 1" in capsys.readouterr().out
 
 
 def test_a_running_study_keeps_the_remote_files_that_it_began_with(server):

@@ -230,7 +230,7 @@ def test_a_large_input_that_changes_stops_the_study_and_leaves_no_checkpoint(pro
     with pytest.raises(study.StudyError, match=r"data\.txt changed while the study was running"):
         inline("inputs=[data.txt]", "resources.checkpoint_seconds=0")
     assert not stored()
-    assert not Path("results/.store/unfinished").exists()
+    assert not list(Path("results/.store").glob("unfinished/*.json"))
 
 
 def test_a_large_file_that_changes_unlisted_is_pointed_out_and_its_runs_train_again(project, monkeypatch):

@@ -172,7 +172,7 @@ def test_a_damaged_claim_stops_clean_and_damaged_artifacts_retrain(capsys):
     archive = sorted(Path("results/.store/results").glob("*/*.zip"))[0]
     archive.write_bytes(bytes(archive.stat().st_size))
     with pytest.raises(study.StudyError, match="damaged; run the study again"):
-        study.artifacts("results/study", f"{archive.parent.name}-{archive.name.partition('.')[0]}")
+        study.artifacts("results/study", f"{archive.parent.name}-{next(archive.parent.glob('*.json')).stem}")
     assert trained() == 1
     truncate(".store/claims/*.json")
     assert (main(["clean", "--yes"]), len(stored())) == (2, 4)
@@ -181,7 +181,7 @@ def test_a_damaged_claim_stops_clean_and_damaged_artifacts_retrain(capsys):
 def test_a_newer_format_is_refused():
     trained()
     record = next(Path("results/.store/results").glob("*/*.json"))
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 3}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 4}))
     with pytest.raises(study.StudyError, match="newer release"):
         trained()
 

@@ -17,10 +17,11 @@ from study.engine.isolation import request as files
 from study.engine.isolation.output import KEPT_BYTES, Follower, as_traceback
 from study.engine.isolation.processes import end_group, signal_group
 from study.engine.isolation.run_process import SHOW_STACK
+from study.engine.isolation.uploads import Uploads
 from study.engine.isolation.write_guard import WriteGuard
 from study.engine.jobs import Task
-from study.store.archive import pack
-from study.store.events import Accesses, Checkpointed, Died, Emit, Finished, Outcome, Printed, Scored
+from study.store.depot import Depot
+from study.store.events import Accesses, Died, Emit, Finished, Outcome, Printed, Scored
 
 TICK_SECONDS = 0.05
 PRINT_SECONDS = 1
@@ -71,6 +72,7 @@ class Attempt:
         clean: Callable[[str], str],
         accesses: Callable[[], Accesses],
         ranks: Ranks,
+        depot: Depot,
     ) -> None:
         """`clean` takes secrets and scratch paths out of a text."""
         self.task, self.folder, self.clean, self.accesses, self.ranks = task, folder, clean, accesses, ranks
@@ -78,6 +80,7 @@ class Attempt:
         self.runs = list(task.run_ids.values())
         self._output = Follower(folder / files.OUTPUT, KEPT_BYTES)
         self._epochs = {run: Follower(folder / run / files.EPOCHS) for run in self.runs}
+        self._uploads = {run: Uploads(run, folder / run, depot, self.emit, accesses) for run in self.runs}
         self._began = self._printed = time.time()
         self._exit_code: int | None = None
         self._states: list[State] = []
@@ -114,8 +117,12 @@ class Attempt:
 
     def conclude(self, add_artifacts: Callable[[Path], None]) -> None:
         accesses = self.accesses()
-        for run in self.runs:
-            outcome = self._verdict(run)
+        verdicts = {run: self._verdict(run) for run in self.runs}  # before uploads add to the time taken
+        for run, outcome in verdicts.items() if self.ranks.rank == 0 else ():
+            uploads = self._uploads[run]
+            if isinstance(outcome, Outcome) and outcome.status != "failed":
+                uploads.give_up_checkpoints()
+            uploads.finish_checkpoints()
             if isinstance(outcome, Died):
                 self.emit(outcome)
                 continue
@@ -131,9 +138,13 @@ class Attempt:
                     outcome,
                     accesses,
                     examples.read_bytes() if examples.exists() else b"",
-                    pack(artifacts),
+                    uploads.store_artifacts(artifacts),
                 )
             )
+
+    def finish_checkpoints(self) -> None:
+        for uploads in self._uploads.values():
+            uploads.finish_checkpoints()
 
     def _is_over(self) -> bool:
         states = self._states
@@ -192,13 +203,9 @@ class Attempt:
         for run in self.runs:
             if lines := self._epochs[run].read().splitlines():
                 self.emit(Scored(run, json.loads(f"[{','.join(lines)}]")))
-            checkpoint = self.folder / run / files.CHECKPOINT
-            outcome = self._outcome(run) if checkpoint.exists() else None
-            if checkpoint.exists() and (not outcome or outcome.status == "failed"):
-                taken = checkpoint.replace(
-                    checkpoint.with_suffix(".taken")
-                )  # the run may write the next meanwhile
-                self.emit(Checkpointed(run, taken.read_bytes(), self.accesses()))
+            if (outcome := self._outcome(run)) and outcome.status != "failed":
+                self._uploads[run].give_up_checkpoints()
+            self._uploads[run].advance()
 
     def _outcome(self, run: str) -> Outcome | None:
         file = self.folder / run / files.OUTCOME

@@ -5,7 +5,7 @@ import math
 import pickle
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from study.trainables.scoring import Scorer
 
 PARTS = {"train", "dev", "test", "info", "case", "epoch"}
 WRITTEN = "written"  # the part of a checkpoint that holds the files of the working folder
+PACKING_SHARE = 0.05  # of its time, the most that a run spends on packing checkpoints
 
 
 class RunOver(BaseException):
@@ -52,7 +53,7 @@ class Recorder:
         self._best: dict[str, Scores] = {}  # by split
         self._latest: dict[str, Scores] = {}
         self._gives_test = self._is_closed = False
-        self._clock = self._saved = time.monotonic()
+        self._clock = self._due = time.monotonic()
         self._resume = self._unpack_checkpoint()
         for name in ("artifacts", "checkpoint"):
             (self.kept / name).mkdir(parents=True, exist_ok=True)
@@ -78,7 +79,8 @@ class Recorder:
             report=self._report,
         )
         self.outcome.device = device.partition(":")[0]
-        self._clock = self._saved = time.monotonic()
+        self._clock = time.monotonic()
+        self._due = self._clock + request.checkpoint_seconds
 
     @property
     def is_over(self) -> bool:
@@ -128,7 +130,7 @@ class Recorder:
             }
             if self.request.final and (examples := pack_examples(_detailed(self._best_arrays()))):
                 (self.folder / EXAMPLES).write_bytes(examples)
-        self._hand_over(OUTCOME, pickle.dumps(outcome))
+        self._hand_over(OUTCOME, lambda draft: draft.write_bytes(pickle.dumps(outcome)))
 
     def _report(self, result: Result) -> None:
         if self.request.rank:
@@ -214,27 +216,24 @@ class Recorder:
     def _checkpoint_if_due(self) -> None:
         """Only just after the trainable has written one, so that its files and our epochs agree."""
         before, self._files = self._files, stamp(self.kept / "checkpoint")
-        if (
-            self._files == before
-            or self.is_over
-            or time.monotonic() - self._saved < self.request.checkpoint_seconds
-        ):
+        if self._files == before or self.is_over or time.monotonic() < self._due:
             return
         self._count_time()
         state = {"outcome": asdict(self.outcome), "epochs": self.epochs, "gives_test": self._gives_test}
         (self.kept / "state.json").write_text(json.dumps(state))
         (self.kept / EXAMPLES).write_bytes(pack_examples(self._best_arrays()))
         _keep_written_files(self.kept / WRITTEN)
-        self._hand_over(CHECKPOINT, pack(self.kept))
-        self._saved = time.monotonic()
+        self._hand_over(CHECKPOINT, lambda draft: pack(self.kept, draft))
+        least, now = self.request.checkpoint_seconds, time.monotonic()
+        self._due = now + (max(least, (now - self._clock) / PACKING_SHARE) if least else 0)
 
     def _unpack_checkpoint(self) -> Path | None:
         if not (self.folder / RESUME).exists():
             return None
         try:
-            unpack((self.folder / RESUME).read_bytes(), self.folder / "unpacked")
+            unpack(self.folder / RESUME, self.folder / "unpacked")
         except UNREADABLE:
-            print("The checkpoint is damaged, so this run starts over.")
+            print("The checkpoint is missing or damaged, so this run starts over.")
             return None
         (self.folder / "unpacked").rename(self.kept)
         return (self.kept / "checkpoint").rename(self.folder / "resume")
@@ -254,10 +253,10 @@ class Recorder:
             self._epoch_lines.write("".join(json.dumps(epoch) + "\n" for epoch in self.epochs).encode())
         self._resume = None
 
-    def _hand_over(self, name: str, content: bytes) -> None:
+    def _hand_over(self, name: str, write: Callable[[Path], object]) -> None:
         """The worker sees the file whole or not at all."""
         draft = self.folder / f"{name}.draft"
-        draft.write_bytes(content)
+        write(draft)
         draft.replace(self.folder / name)
 
     def _count_time(self) -> None:

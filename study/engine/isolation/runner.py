@@ -18,8 +18,9 @@ from study.engine.isolation.working_copy import Traces, WorkingCopy
 from study.engine.isolation.write_guard import WriteGuard
 from study.engine.jobs import Task
 from study.engine.workspace import Workspace
+from study.errors import StudyError
 from study.protocol import Entry
-from study.store.events import Accesses, Died, Emit, Started
+from study.store.events import Accesses, Died, Emit, Started, Unstorable
 from study.support import machine
 from study.support.masking import Redactor
 from study.trainables.function import Function
@@ -48,8 +49,14 @@ class Runner:
     def run(
         self, task: Task, emit: Emit, unwanted: Container[str] = (), member: Membership | None = None
     ) -> None:
-        """Each of the task's runs ends in one `Finished` or `Died`."""
-        member = member or Membership()
+        """Each of the task's runs ends in one `Finished` or `Died`, unless the storage fails."""
+        try:
+            self._run(task, emit, unwanted, member or Membership())
+        except StudyError as error:
+            self.close()
+            emit(Unstorable(next(iter(task.run_ids.values())), str(error)))
+
+    def _run(self, task: Task, emit: Emit, unwanted: Container[str], member: Membership) -> None:
         launcher = self._launcher or self._connect()
         linked = self._copy.linked_files() if self._copy else {}
         folder = Path(tempfile.mkdtemp(prefix="attempt-", dir=self._scratch))
@@ -66,8 +73,10 @@ class Runner:
             if member.ranks.rank == 0:
                 emit(Started(run, list(dict.fromkeys(host for host, _ in places)), node_ids))
             (folder / run).mkdir()
-            if content := task.checkpoints.get(run):
-                (folder / run / RESUME).write_bytes(content)
+            if checkpoint := task.checkpoints.get(run):
+                self.workspace.depot.get(checkpoint, resume := folder / run / RESUME)
+                if len(set(member.ranks.gather(resume.stat().st_size))) > 1:
+                    resume.unlink()  # it was replaced meanwhile, and ranks must start alike
         redact = Redactor(task.settings, request.surroundings.environment)
 
         def clean(text: str) -> str:
@@ -81,12 +90,13 @@ class Runner:
             self._traces = self._copy.traces() if self._copy else Traces()
             return accesses_of(logs, self._traces, roots)
 
-        attempt = Attempt(task, folder, emit, clean, accesses, member.ranks)
+        attempt = Attempt(task, folder, emit, clean, accesses, member.ranks, self.workspace.depot)
         try:
             with closing(WriteGuard(linked)) as guard:
                 attempt.supervise(launcher.connection, unwanted, guard)
         except (EOFError, ConnectionError):
             last_words = clean(Follower(launcher.folder / OUTPUT, KEPT_BYTES).read(to_the_end=True))
+            attempt.finish_checkpoints()
             self.close()
             for run in task.run_ids.values():
                 emit(Died(run, f"{last_words}The process that it was forked from has ended"))
@@ -151,6 +161,7 @@ class Runner:
             inputs={
                 **{name: Path(f"{root}{path}") for name, path in workspace.inputs.items()},
                 **task.prepared,
+                **{name: workspace.depot.artifacts(archive) for name, archive in task.stored.items()},
             },
             checkpoint_seconds=workspace.checkpoint_seconds,
             device=member.device if workspace.uses_gpu else "cpu",
