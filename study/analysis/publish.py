@@ -1,6 +1,7 @@
 """Bring a study's folder up to date with its outline: the tables and the logs."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,9 +19,9 @@ def write_tables(folder: Folder, outline: Outline, store: RunStore) -> Tables:
     return replace(made, folder=folder.url)
 
 
-def link_logs(folder: Folder, outline: Outline, store: RunStore, renewed: set[str]) -> None:
+def link_logs(folder: Folder, records: Sequence[str], store: RunStore, renewed: set[str]) -> None:
     """`renewed` records were written again under their old id, as a run that fails twice is."""
-    wanted, present = {f"{record}.log": record for record in outline.records}, folder.listing("logs")
+    wanted, present = {f"{record}.log": record for record in records}, folder.listing("logs")
     folder.remove([f"logs/{name}" for name in present if name not in wanted and name.endswith(".log")])
     new = {name: record for name, record in wanted.items() if name not in present or record in renewed}
     folder.share(store.folder, {f"{path_of(record)}.log": f"logs/{name}" for name, record in new.items()})

@@ -30,7 +30,7 @@ SHOWN_AT_BASELINE = (
 class Tabulator:
     def __init__(self, outline: Outline, store: RunStore) -> None:
         self.outline, self.manifest = outline, outline.manifest
-        self.records = store.read(outline.records)
+        self.records = store.read(outline.records, renew_index=True)
         if lost := set(outline.records) - self.records.keys():
             raise StudyError(
                 f"{store.storage.url} lacks {len(lost)} of the study's results; run the study again"

@@ -66,7 +66,7 @@ class Session:
         name = self.owner.free_name(document, taken) if self.owner else document.spec.name
         if name != document.spec.name:
             console.print(f"Another spec has the name {document.spec.name}, so {spec} goes by {name}.")
-        self.name, self.store = name, RunStore(self.storage)
+        self.name, self.store = name, RunStore(self.storage, name)
         self.claim = read_claim(self.store, name) or self._claim_from_folder()
         if force:
             self.claim.forced = time.time()
@@ -94,7 +94,7 @@ class Session:
     def open(self, writer: Writer) -> None:
         self.storage.check_writable()
         self.reports.check_writable()
-        self.store, self.writer = RunStore(self.storage), writer
+        self.store, self.writer = RunStore(self.storage, self.name), writer
         if moved := format_1.set_tables_aside(self.storage, self.name):
             self.console.print(f"The tables that release 0.1 wrote are kept in {moved}.")
         if not self.folder.listing(
@@ -155,7 +155,10 @@ class Session:
         self.plan.program.check_identity_unchanged()  # the tables quote fingerprints as they are now
         write_outline(self.folder, outline)
         self.folder.remove([SO_FAR])
-        link_logs(self.folder, outline, self.store, self._committed)
+        # Only a disk has links. Elsewhere a second name is a copy, which is worth it only where a run failed.
+        failures = {record.id for record in self.records if record.status == "failed"}
+        logged = [record for record in outline.records if self.folder.is_local or record in failures]
+        link_logs(self.folder, logged, self.store, self._committed)
         tables = write_tables(self.folder, outline, self.store)
         self._write_specs()
         if self.planner.is_over:

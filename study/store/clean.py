@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from study.errors import StudyError, suggest
-from study.store import format_1, multipart, outline
+from study.store import format_1, index, multipart, outline
 from study.store.claims import Demand, read_claim
 from study.store.filesystem import ABANDONED_SECONDS, Folder, modified
 from study.store.runs import ARTIFACTS, RunStore, runs_of
@@ -20,7 +20,7 @@ FOLDER_DEPTH = 4  # how far below the storage a study's folder may have been mov
 REPLACED = "results that newer ones replaced, after a change or --force"
 UNASKED = "results that no spec asks for any more"
 CHECKPOINTS = "checkpoints of runs that no spec asks for any more"
-BOOKKEEPING = "journals and claims that no spec asks for any more"
+BOOKKEEPING = "journals, claims and indexes that no spec asks for any more"
 DRAFTS = "drafts of writes that never finished"
 OLD_FORMAT = "files of format 1"
 
@@ -110,6 +110,8 @@ class _Needs:
         if section == "journals":
             is_needed = parts[1] in self.searches and name.removesuffix(".json") in self.records
             return "" if is_needed else BOOKKEEPING
+        if section == index.SECTION:
+            return "" if name.removesuffix(index.SUFFIX) in self.studies else BOOKKEEPING
         return BOOKKEEPING if _is_claim(path) and name.removesuffix(".json") not in self.studies else ""
 
     def _reason_for_result(self, run: str, name: str, entry: dict[str, Any]) -> str:

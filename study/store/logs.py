@@ -8,7 +8,7 @@ from study.store.runs import RunStore, path_of
 
 
 def read_logs(study_dir: str, records: Sequence[str], last_bytes: int | None = None) -> dict[str, str]:
-    """Those that there are. A moved folder has only its own copies, and a running study's has none yet."""
+    """Those that there are. A moved folder has only its own copies; a running or remote one lacks most."""
     records = [record for record in records if re.fullmatch(r"[\w-]+", record)]
     found = dict(
         zip(

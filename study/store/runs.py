@@ -7,6 +7,7 @@
 .store/unfinished/<run>.json, .<random>.zip the latest checkpoint of a run
 .store/journals/<search>/<record>.json      a search's trials
 .store/claims/<study>.json                  what a study asks for
+.store/indexes/<study>.json.gz              on S3, copies of a large study's records
 
 A new result never replaces one from other code or files, or one from before a `--force`.
 Workers write the archives, each under a name of its own. Only the driver writes what makes them count.
@@ -20,12 +21,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from study.errors import StudyError
-from study.store import format_1
+from study.store import format_1, index
 from study.store.events import Attachment
 from study.store.filesystem import Folder, check_format
 from study.store.records import FORMAT, Checkpoint, JournalEntry, Record, Stored
@@ -34,12 +35,14 @@ from study.support.files import build_once, cache_folder, digest
 ARTIFACTS = "artifacts."  # how the name of their archive begins
 LISTED_ONE_BY_ONE = 32  # for more runs than this, a remote store is listed as a whole
 StoredKind = TypeVar("StoredKind", bound=Stored)
+Files = Mapping[str, Mapping[str, Any]]  # fsspec's details, by the path within the store
 log = logging.getLogger("study")
 
 
 class RunStore:
-    def __init__(self, storage: Folder) -> None:
-        self.storage = storage
+    def __init__(self, storage: Folder, study: str = "") -> None:
+        """Given a study's name, it reads through that study's index."""
+        self.storage, self.study = storage, study
         self.folder = storage / ".store"
 
     @classmethod
@@ -53,17 +56,17 @@ class RunStore:
 
     def results(self, runs: Sequence[str]) -> dict[str, list[Record]]:
         """Each run's results whose files are whole."""
-        sizes = self._sizes(runs)
-        names = [name for name in sizes if name.endswith(".json")]
+        files = self._files(runs)
         found: dict[str, list[Record]] = {}
-        for record in self.parse_all(Record, [f"results/{name}" for name in names]):
-            if record and self._is_whole(record, sizes):
+        for record in self._records([name for name in files if name.endswith(".json")], files):
+            if self._is_whole(record, files):
                 found.setdefault(record.run, []).append(record)
         return found
 
-    def read(self, record_ids: Sequence[str]) -> dict[str, Record]:
-        records = self.parse_all(Record, [f"{path_of(record_id)}.json" for record_id in record_ids])
-        return {record.id: record for record in records if record}
+    def read(self, record_ids: Sequence[str], renew_index: bool = False) -> dict[str, Record]:
+        names = [f"{path_of(record_id)}.json" for record_id in record_ids]
+        files = self._files(list(runs_of(record_ids))) if self._uses_index(names) else {}
+        return {record.id: record for record in self._records(names, files, renew_index)}
 
     def commit(self, record: Record, output: str, examples: bytes = b"") -> None:
         durable = record.seconds > 1  # waiting for the disk would cost more than training again
@@ -131,19 +134,31 @@ class RunStore:
     def _no_files(self, record_id: str) -> StudyError:
         return StudyError(f"{self.storage.url} holds no files of run {record_id}")
 
-    def _sizes(self, runs: Sequence[str]) -> dict[str, int]:
-        """Of the runs' files, by their path below `results`."""
+    def _uses_index(self, names: Sequence[str]) -> bool:
+        return bool(self.study) and self.folder.is_s3 and len(names) >= index.LEAST_RECORDS
+
+    def _records(self, names: Sequence[str], files: Files, renew_index: bool = False) -> list[Record]:
+        """Those that are there and can be read."""
+        if not self._uses_index(names):
+            return list(filter(None, self.parse_all(Record, names)))
+        tags = {name: files[name]["ETag"] for name in names if name in files}
+        contents = index.read_through(self.folder, self.study, tags, renew_index)
+        records = (parse(Record, contents[name], f"{self.folder.url}/{name}") for name in tags)
+        return list(filter(None, records))
+
+    def _files(self, runs: Sequence[str]) -> Files:
         if not self.folder.is_local and len(runs) > LISTED_ONE_BY_ONE:
             wanted = set(runs)
             files = self.folder.files("results").items()
-            return {name: entry["size"] for name, entry in files if name.partition("/")[0] in wanted}
+            return {f"results/{name}": entry for name, entry in files if name.partition("/")[0] in wanted}
         listings = zip(runs, self.folder.listings([f"results/{run}" for run in runs]), strict=True)
         return {
-            f"{run}/{name}": entry["size"] for run, listing in listings for name, entry in listing.items()
+            f"results/{run}/{name}": entry for run, listing in listings for name, entry in listing.items()
         }
 
-    def _is_whole(self, record: Record, sizes: Mapping[str, int]) -> bool:
-        if all(sizes.get(f"{record.run}/{each.name}") == each.size for each in record.attachments):
+    def _is_whole(self, record: Record, files: Files) -> bool:
+        sizes = {f"results/{record.run}/{each.name}": each.size for each in record.attachments}
+        if all(name in files and files[name]["size"] == size for name, size in sizes.items()):
             return True
         log.warning("A file of run %s is missing or damaged, so that result no longer counts.", record.id)
         return False

@@ -8,12 +8,16 @@ from pathlib import Path
 
 import pytest
 from moto.server import ThreadedMotoServer
+from rich.console import Console
 
 import study
 from study.cli import main
-from study.store import clean
+from study.session.session import Session
+from study.store import clean, index
 from study.store.depot import Depot, Porter
 from study.store.filesystem import CHUNK_BYTES, Folder
+from study.store.logs import read_logs
+from study.store.runs import path_of
 from study.support.files import files_pinned, local_copy
 from tests.store.relays import InProcess
 from tests.support import JOB, assert_undisturbed, command, inline, started, trace, wait_for, write
@@ -110,6 +114,42 @@ def test_clean_frees_the_parts_of_an_abandoned_upload_in_its_own_storage_only(se
     monkeypatch.setattr(clean, "ABANDONED_SECONDS", -1)
     assert left_by_clean() == keys[1:]
     assert "1.0 MB  uploads that stopped halfway: 1" in capsys.readouterr().out
+
+
+def test_a_large_study_is_planned_from_its_index_for_as_long_as_that_is_true(server, monkeypatch, caplog):
+    monkeypatch.setattr(index, "LEAST_RECORDS", 2)
+    words = f"storage={STORAGE}", "seeds=2"
+    first, second, *_ = inline(*words).tables.runs["run_id"]
+    store = Folder(f"{STORAGE}/.store")
+
+    def planned():
+        """How many runs are cached, and how many records were asked for."""
+        session = Session("study.yaml", words, Console(quiet=True))
+        caplog.clear()
+        with caplog.at_level(logging.INFO, "werkzeug"):
+            session.look_up()
+        return session.planner.settled, len(re.findall(r"GET \S+/results/\S+\.json ", caplog.text))
+
+    assert planned() == (4, 0)
+    store.write(f"{path_of(first)}.json", b"damaged \xff")
+    store.remove([f"{path_of(second)}.json"])
+    assert planned() == (2, 1)
+    store.write("indexes/study.json.gz", b"damaged")
+    assert planned() == (2, 3)
+    assert main(["clean", STORAGE, "--yes"]) == 0
+    assert store.listing("indexes")
+    assert main(["clean", STORAGE, "--yes", "--forget", "study"]) == 0
+    assert not store.listing("indexes")
+
+
+def test_only_a_failed_run_s_log_is_stored_twice(server):
+    write(
+        "job.py",
+        "def fit(params, seed):\n    print('hello')\n    return {'dev': {'accuracy': 1 / (1 - seed)}}",
+    )
+    done, failed = inline(f"storage={STORAGE}", "variants=null", "seeds=2").tables.runs["run_id"]
+    assert list(Folder(f"{STORAGE}/study").listing("logs")) == [f"{failed}.log"]
+    assert read_logs(f"{STORAGE}/study", [done])[done].startswith("hello")
 
 
 def test_a_running_study_keeps_the_remote_files_that_it_began_with(server):
