@@ -35,6 +35,8 @@ NAMES = {
     "spans": "an epoch of span extraction",
     "predict": "ranking new candidates",
     "report": "building reports",
+    "large": "eight runs with 1 GB checkpoints: the driver's memory and the wait; takes 40 GB of disk",
+    "planning": "the requests that planning 100,000 runs makes of S3",
     "s3": "storing runs on S3; needs the `dev` extra",
 }
 COLUMNS = ("Work", "Ours", "Baseline", "Ratio", "Target", "Notes")

@@ -8,15 +8,9 @@ import boto3
 from moto.server import ThreadedMotoServer
 
 from benchmarks.empty import QUICK_RUNS, RUNS, empty_study
+from benchmarks.s3_server import VARIABLES
 from benchmarks.timing import Row, duration
 from study.engine.cluster import environment
-
-VARIABLES = {
-    "AWS_ACCESS_KEY_ID": "unused",
-    "AWS_SECRET_ACCESS_KEY": "unused",
-    "AWS_DEFAULT_REGION": "us-east-1",
-    "AWS_EC2_METADATA_DISABLED": "true",
-}
 
 
 def twice(scratch: Path, runs: int, storage: str) -> list[float]:
