@@ -68,7 +68,7 @@ def train_on_found_answers(splits: Splits) -> tuple[Splits, list[str]]:
     """Training needs a target. Dev and test keep every question, or their scores would be too high."""
     if not any((lost := {split: sum(not q.span for q in splits[split]) for split in splits}).values()):
         return splits, []
-    note = f"Examples whose text holds no answer ({counted(lost)}) are scored, but not trained on."
+    note = f"Examples whose text holds no answer ({counted(lost)}) are left out of train only."
     return splits | {"train": [question for question in splits["train"] if question.span]}, [note]
 
 

@@ -73,14 +73,17 @@ def _explained(repository: str, wanted: str) -> Iterator[None]:
             f"Hugging Face shows no model {repository}; check the name, or if it is private, {LOG_IN}"
         ) from None
     except Exception as error:  # the client raises its HTTP library's errors beside its own
-        # Where a file is forbidden, the client reports that it has no copy, and gives the answer as the cause.
-        answer = getattr(error.__cause__, "response", getattr(error, "response", None))
+        cause = (
+            error.__cause__ or error
+        )  # for a failed request, the error itself says only that no copy is cached
+        answer = getattr(error, "response", None) or getattr(cause, "response", None)
         if getattr(answer, "status_code", None) == HTTPStatus.FORBIDDEN:
             raise StudyError(
                 f"access to {repository} is forbidden (HTTP 403). If it is gated, use a token that may read "
                 f"gated models: {LOG_IN}"
             ) from None
+        detail = str(cause).strip().partition("\n")[0][:200]
         raise StudyError(
-            f"cannot download {wanted} of {repository} ({type(error).__name__}); "
+            f"cannot download {wanted} of {repository} ({type(cause).__name__}: {detail}); "
             "check the name and the network, or use `encoder: random`, which needs no download"
         ) from None

@@ -92,7 +92,7 @@ def test_answers_that_are_not_found_are_counted_and_scored_but_not_trained_on(co
         "train.jsonl, the answer is not in the context for 5 of 10 questions (line 2; line 3; line 5; and"
         in notes
     )
-    assert "(5 in train, 1 in test) are scored, but not trained on" in notes
+    assert "(5 in train, 1 in test) are left out of train only" in notes
 
 
 def test_a_file_most_of_whose_answers_are_not_found_is_refused(write):
