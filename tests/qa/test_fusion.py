@@ -14,8 +14,10 @@ from study.qa.tasks import build
 from study.qa.trainable import qa
 from study.qa.training import fit
 from study.qa.training.fusion import FusedSeeds
+from study.qa.training.graphs import Graphs
 from study.qa.training.loop import Learner, Step, backward
 from study.zoo.layers import Dropout
+from study.zoo.registry import BY_TASK
 from tests.qa.runs import SMALL, context_for, curve, resolved
 
 # An operation with no batching rule runs seed by seed, and torch warns of it.
@@ -191,3 +193,69 @@ def test_a_step_stays_on_its_device_and_reads_nothing_back(tmp_path, values):
         fused.step({first: Step(np.arange(2), 0.1), second: Step(np.arange(3), 0.1)})
         assert backward(first.task, np.arange(2)).is_meta
         first.updater.step(0.1)
+
+
+@pytest.mark.parametrize(
+    ("task", "name"),
+    [
+        (task, name)
+        for task, presets in BY_TASK.items()
+        for name in presets
+        if not presets[name].needs_transformer
+    ],
+)
+def test_every_model_stays_on_its_device(tmp_path, task, name):
+    lengths = {"model.question_length": 4, "model.answer_length": 32 if task == "span" else 4}
+    settings = resolved(TINY, {"data.task": task, "model": name}, lengths)
+    on_meta = build.build_task(settings, 0, context_for(settings, tmp_path, device="meta"))
+    with OneDevice():
+        assert backward(on_meta, np.arange(2)).is_meta
+
+
+class Tape(TorchDispatchMode):
+    """Repeats operations on the very tensors that they were recorded with, and runs no Python, as a CUDA graph does."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, operation, types, arguments=(), named=None):
+        result = operation(*arguments, **named or {})
+        if not (
+            operation.is_view or "_unsafe_view" in str(operation) or torch.Tag.inplace_view in operation.tags
+        ):
+            self.calls.append((operation, arguments, named or {}, result))
+        return result
+
+    @torch.no_grad()
+    def replay(self):
+        for operation, arguments, named, result in self.calls:
+            for held, new in zip(
+                tree_leaves(result), tree_leaves(operation(*arguments, **named)), strict=True
+            ):
+                held.data.copy_(new)
+
+
+class Tapes(Graphs):
+    def __init__(self):
+        self.recorded = {}
+
+    def _run_and_record(self, step, arguments):
+        with Tape() as tape:
+            step(*arguments)
+        return tape
+
+
+def test_a_recorded_step_learns_from_each_new_batch_at_its_own_rate(tmp_path, monkeypatch):
+    tapes = Tapes()
+
+    def recording(learners):
+        fused = FusedSeeds(learners)
+        fused.graphs = tapes
+        return fused
+
+    monkeypatch.setattr(fit, "FusedSeeds", recording)
+    settings = resolved(TINY, {"train.schedule": "linear", "train.epochs": 3, "model.hops": 1})
+    assert_each_as_alone(settings, tmp_path, (0, 1))
+    steps = torch.load(tmp_path / "together/0/checkpoint/state.pt")["updater"]["average"]["n_averaged"]
+    assert 0 < len(tapes.recorded) < steps / 2
