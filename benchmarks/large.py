@@ -55,6 +55,8 @@ def rows(scratch: Path, quick: bool, path: str, bucket: Bucket | None = None) ->
         logs = [b"".join(bucket.read(name, 0, bucket.size(name))) for name in names]
     else:
         logs = [file.read_bytes() for file in desk.folder.glob("results/.store/results/*/*.log")]
+    took_detour = "pass through the driver" in (output := (desk.folder / "log").read_text())
+    assert took_detour == bool(bucket and bucket.refuses_workers), output
     shutil.rmtree(desk.folder)
     pauses = [pause for log in logs for pause in re.findall(r"paused (\S+) (\S+)", log.decode())]
     by_wall, with_a_core = (fmean(map(float, each)) for each in zip(*pauses, strict=True))

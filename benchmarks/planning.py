@@ -11,25 +11,27 @@ from benchmarks.empty import empty_study
 from benchmarks.s3_server import STORAGE, Bucket, s3
 from benchmarks.timing import Row, duration, megabytes
 from study.session.session import Session
+from study.store import index
 from study.store.events import Accesses
 from study.store.records import Record
 from study.store.runs import path_of
 
 
 def store_all(spec: Path, bucket: Bucket) -> None:
-    """As if the study had run. It renews its index when it reads the records for its tables."""
+    """What the study would leave: a record and a log for each run, and its index."""
     with chdir(spec.parent):
         session = Session(spec, [f"storage={STORAGE}"], Console(file=io.StringIO()))
         session.look_up()
-    runs, records = session.planner.wanted.values(), []
+    runs, tags, contents = session.planner.wanted.values(), {}, {}
     used = session.plan.program.usage(next(iter(runs)).configuration, Accesses(), "")
     for run in runs:
         record = Record(run=run.id, version="0", scores={"dev": {"score": run.seed}}, used=used)
-        place = f"results/.store/{path_of(record.id)}"
-        bucket.put(f"{place}.json", record.model_dump_json().encode())
-        bucket.put(f"{place}.log", b"done")
-        records.append(record.id)
-    session.store.read(records, renew_index=True)
+        name = f"{path_of(record.id)}.json"
+        contents[name] = record.model_dump_json().encode()
+        bucket.put(key := f"results/.store/{name}", contents[name])
+        bucket.put(key.replace(".json", ".log"), b"done")
+        tags[name] = bucket.tag(key)
+    index.write(session.store.folder, session.name, tags, contents)
 
 
 def measure(scratch: Path, quick: bool) -> Iterator[Row]:

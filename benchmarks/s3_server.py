@@ -6,7 +6,7 @@ import threading
 import uuid
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -81,6 +81,10 @@ class Bucket(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
     server: Bucket
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # s3fs learns a large file's size by a GET that it breaks off
+            super().handle()
 
     def parse_request(self) -> bool:
         if is_valid := super().parse_request():

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
+from fsspec import AbstractFileSystem
 from fsspec.callbacks import Callback
 
 from study.errors import StudyError
@@ -21,7 +22,6 @@ from study.support.filesystem import explained, open_filesystem
 OUTAGE_SECONDS = 600  # how long a running study waits for remote storage to come back
 ABANDONED_SECONDS = 3600  # a younger file may belong to a write that is under way
 CHUNK_BYTES = 8 << 20  # of a large file
-PARTS_AT_ONCE = 8
 T = TypeVar("T")
 
 
@@ -88,7 +88,7 @@ class Folder:
         if not self.is_local:
             # Once all is sent, giving up would leave a file that nothing names.
             callback = Callback(hooks={"proceed": lambda size, sent: proceed() if sent < size else None})
-            put = partial(self.filesystem.put_file, callback=callback, **self._in_parts)
+            put = partial(self._for_large_files.put_file, callback=callback, **self._in_parts)
             self._patiently(lambda: put(str(file), f"{self.root}/{name}"))
             return
         with file.open("rb") as source, self._drafted(name, durable=True) as draft:
@@ -104,7 +104,7 @@ class Folder:
                 if self.is_local:
                     _link(Path(self.root, name), file)
                 else:
-                    self.filesystem.get_file(f"{self.root}/{name}", str(file), **self._in_parts)
+                    self._for_large_files.get_file(f"{self.root}/{name}", str(file), **self._in_parts)
             except FileNotFoundError:
                 file.write_bytes(b"")
 
@@ -166,8 +166,12 @@ class Folder:
         self._map(lambda name: self._patiently(lambda: attempt(name)), names)
 
     @property
+    def _for_large_files(self) -> AbstractFileSystem:
+        return open_filesystem(self.url, for_large_files=True)[0]
+
+    @property
     def _in_parts(self) -> dict[str, int]:
-        return {"chunksize": CHUNK_BYTES, "max_concurrency": PARTS_AT_ONCE} if self.is_s3 else {}
+        return {"chunksize": CHUNK_BYTES} if self.is_s3 else {}
 
     @contextmanager
     def _drafted(self, name: str, durable: bool) -> Iterator[BinaryIO]:

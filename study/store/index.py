@@ -18,15 +18,23 @@ ANY_BYTES = "latin-1"  # a damaged record may be no text
 
 def read_through(store: Folder, study: str, tags: Mapping[str, str], renew: bool) -> dict[str, bytes | None]:
     """The content of the files that `tags` has the ETags of. With `renew`, they become the study's index."""
-    place, copies = f"{SECTION}/{study}{SUFFIX}", dict[str, list[str]]()
+    copies = dict[str, list[str]]()
     with suppress(OSError, EOFError, ValueError, zlib.error):
-        copies = json.loads(gzip.decompress(store.read(place) or b""))
+        copies = json.loads(gzip.decompress(store.read(_place(study)) or b""))
     contents: dict[str, bytes | None] = {
         name: text.encode(ANY_BYTES) for name, (tag, text) in copies.items() if tags.get(name) == tag
     }
     missing = [name for name in tags if name not in contents]
     contents.update(zip(missing, store.read_all(missing), strict=True))
     if renew and missing:
-        copies = {name: [tags[name], each.decode(ANY_BYTES)] for name, each in contents.items() if each}
-        store.write(place, gzip.compress(json.dumps(copies).encode(), compresslevel=1))
+        write(store, study, tags, contents)
     return contents
+
+
+def write(store: Folder, study: str, tags: Mapping[str, str], contents: Mapping[str, bytes | None]) -> None:
+    copies = {name: [tags[name], content.decode(ANY_BYTES)] for name, content in contents.items() if content}
+    store.write(_place(study), gzip.compress(json.dumps(copies).encode(), compresslevel=1))
+
+
+def _place(study: str) -> str:
+    return f"{SECTION}/{study}{SUFFIX}"

@@ -10,13 +10,17 @@ import fsspec
 from study.errors import StudyError
 
 S3_HINT = "; check the bucket's name, your AWS credentials and AWS_ENDPOINT_URL"
+# A small request fails fast, and its caller may try again. A large file would be lost whole with any one of its parts.
+HASTY = {"retries": {"max_attempts": 1}, "connect_timeout": 5}
+PERSISTENT = {"retries": {"mode": "standard", "max_attempts": 4}, "connect_timeout": 60, "read_timeout": 120}
+PARTS_AT_ONCE = 8
 
 
 class GivenUp(Exception):
     """Ends an upload that nobody needs any more. It is no fault of the file system's."""
 
 
-def open_filesystem(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
+def open_filesystem(url: str, for_large_files: bool = False) -> tuple[fsspec.AbstractFileSystem, str]:
     """S3 keys and endpoints come from the usual AWS variables and files, so that no spec holds a secret."""
     if "://" not in url:
         return fsspec.filesystem("file"), str(Path(url).expanduser().absolute())
@@ -26,10 +30,10 @@ def open_filesystem(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
         return fsspec.url_to_fs(url)
     if not re.fullmatch(r"[\w.:-]+", bucket := url.split("/")[2]):
         raise StudyError(f"{url}: {bucket!r} cannot be a bucket's name; give your own, or a local folder")
-    # A cached listing would miss what other studies write; a concurrent read costs extra requests.
-    limits = {"retries": {"max_attempts": 1}, "connect_timeout": 5}
+    # A cached listing would miss what other studies write; reading a small file in parts costs extra requests.
+    limits, parts = (PERSISTENT, PARTS_AT_ONCE) if for_large_files else (HASTY, 1)
     filesystem, root = fsspec.url_to_fs(
-        url, use_listings_cache=False, max_concurrency=1, config_kwargs=limits
+        url, use_listings_cache=False, max_concurrency=parts, config_kwargs=limits
     )
     filesystem.retries = 2
     return filesystem, root

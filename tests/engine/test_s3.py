@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+from moto.s3.models import S3Backend
 from moto.server import ThreadedMotoServer
 from rich.console import Console
 
@@ -97,6 +98,21 @@ def test_a_worker_sends_parts_and_needs_only_to_put_and_get_archives(server, tmp
     paths = re.findall(r"(?:GET|PUT|POST|HEAD|DELETE) ([^?]+?)(?:\?.*)? HTTP", requests)
     assert paths
     assert all(re.fullmatch(r"/bucket/my( |%20)studies/\.store/.*\.zip", path) for path in paths)
+
+
+def test_a_part_that_the_server_fails_is_sent_again_alone(server, tmp_path, monkeypatch):
+    (file := tmp_path / "large").write_bytes(bytes(2 * CHUNK_BYTES))
+    upload_part, parts = S3Backend.upload_part, []
+
+    def unreliably(backend, bucket, upload, part, *rest, **named):
+        parts.append(part)
+        if part == 2 and parts.count(2) < 3:
+            raise OSError("the server answers this with status 500")
+        return upload_part(backend, bucket, upload, part, *rest, **named)
+
+    monkeypatch.setattr(S3Backend, "upload_part", unreliably)
+    Folder(STORAGE).upload("large", file)
+    assert (sorted(parts), Folder(STORAGE).size("large")) == ([1, 2, 2, 2], 2 * CHUNK_BYTES)
 
 
 def test_clean_frees_the_parts_of_an_abandoned_upload_in_its_own_storage_only(server, monkeypatch, capsys):
