@@ -81,6 +81,8 @@ def test_a_study_outlives_its_laptop_and_the_same_command_brings_back_the_report
     assert trace.read_text() == "started\n"
     assert list(study.load("results/study").runs["test_accuracy"]) == [0.07]
     assert Path("reports/study/index.html").exists()
+    assert main(["status", "results/study"]) == 0
+    assert "0.070" in capfd.readouterr().out
 
     # A crash, whose exit code is that of a study with failed runs, must not pass these tables off as its own.
     write(head / "bin/sitecustomize.py", "import os, sys\nif 'study.run' in sys.orig_argv: os._exit(1)")

@@ -62,8 +62,11 @@ class Observer:
         if outline is None:
             return load(self.folder.url) if "study.parquet" in self.folder.listing("") else None
         if not self._tabulated or self._tabulated[0] != outline:
-            self._tabulated = (
-                outline,
-                replace(Tabulator(outline, self.store).tables(), folder=self.folder.url),
-            )
+            try:
+                tables = replace(Tabulator(outline, self.store).tables(), folder=self.folder.url)
+            except StudyError:
+                if self.is_alive:
+                    raise
+                tables = load(self.folder.url)  # a folder that came from a cluster, without its store
+            self._tabulated = outline, tables
         return self._tabulated[1]
