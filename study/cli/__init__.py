@@ -38,6 +38,12 @@ def console() -> "Console":
     return Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+def _skip_last_collection() -> None:
+    """It takes half a second. But Triton, which comes with torch, would list what is left as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
     """Exits with 0 when done, 1 if some runs failed, 2 for bad input and 130 if interrupted."""
     words = list(sys.argv[1:] if argv is None else argv)
@@ -48,7 +54,7 @@ def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
         )
         chooser.add_argument("command", choices=COMMANDS)
         command, words = chooser.parse_args(words[:1] or ["--help"]).command, words[1:]
-    atexit.register(gc.freeze)  # spares the exit half a second of collecting what the libraries hold
+    atexit.register(_skip_last_collection)
     module = import_module(COMMANDS[command][0])
     parser = argparse.ArgumentParser(f"study {command}", description=module.__doc__)
     module.add_arguments(parser)

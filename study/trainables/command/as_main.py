@@ -45,11 +45,10 @@ def fork(
         _leave_inherited_objects_alone()
         refuse_if_parsed_as_true(false_options)
         inherited = set(sys.modules) - {"__main__", "__mp_main__"}
-        # Exit handlers run last in, first out, so the script's get their turn and the caller's do not.
-        atexit.register(lambda: _shut_down(inherited, exit_code))
         exit_code = _run(script)
         threading._shutdown()  # type: ignore[attr-defined]
         atexit._run_exitfuncs()
+        _shut_down(inherited, exit_code)
     finally:
         os._exit(1)
 
@@ -69,11 +68,12 @@ def _leave_inherited_objects_alone() -> None:
     gc.freeze()
     for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
         finalizer.atexit = False
+    atexit._clear()
 
 
 def _run(script: Script) -> int:
     main = sys.modules["__main__"] = sys.modules["__mp_main__"] = ModuleType("__main__")
-    vars(main).update(__builtins__=builtins, __annotations__={})
+    vars(main).update(__builtins__=builtins)
     words = ["-m", script.target] if script.is_module else [script.target]
     sys.argv, sys.orig_argv = [words[0], *script.arguments], [sys.executable, *words, *script.arguments]
     sys.path.insert(0, str(script.import_folder))
@@ -105,7 +105,6 @@ def _shut_down(inherited_modules: set[str], exit_code: int) -> NoReturn:
             processes._exit_function()
         logging.shutdown()
         flush_open_files()  # first, since the collector may close a file before its buffer
-        atexit._clear()  # its handlers hold on to the script's globals
         for name in sys.modules.keys() - inherited_modules:
             del sys.modules[name]
         gc.collect()
