@@ -1,7 +1,11 @@
-description: All eleven of the paper's ablations of MMN as printed, on 20 seeds that the other specs do not use.
+description: All eleven of the paper's ablations of MMN as printed, on two data sets, with more seeds where a verdict is open.
 extends: common/wikiqa.yaml
 model: mmn
-seeds: [5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24]
+seeds: {min: 3, max: 20}
+across:
+  WikiQA: {data: wikiqa, description: search queries answered by Wikipedia sentences}
+  TREC-QA: {data: trecqa, description: factoid questions answered by news sentences}
+overall: true
 variants:
   MMN: {description: the whole model}
   MMN-Mr: {model.refine: columns, description: memory without its row step}
