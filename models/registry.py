@@ -14,6 +14,7 @@ from .settings import (
     KvMemnnSettings,
     LstmSettings,
     ModelSettings,
+    RecallSettings,
     SpanSettings,
 )
 
@@ -63,6 +64,7 @@ BILSTM_TRAINING = {"loss": "hinge", "dropout": 0.3, "batch_size": 64, "classify"
 MODELS = {
     "mmn": Preset("mmn.selection:Mmn", MmnSettings, train=MMN_TRAINING),
     "mmn-plus": Preset("mmn.selection:Mmn", MmnSettings, REPAIRS, REPAIRED_TRAINING),
+    "mmn-recall": Preset("recall:MmnRecall", RecallSettings, train=REPAIRED_TRAINING),
     "attentive-bilstm": Preset("siamese:Lstm", LstmSettings, train=BILSTM_TRAINING),
     "lstm": Preset(
         "siamese:Lstm", LstmSettings, {"bidirectional": False, "attentive": False}, BILSTM_TRAINING

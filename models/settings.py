@@ -61,3 +61,14 @@ class KvMemnnSettings(ModelSettings):
 class GsamnSettings(ModelSettings):
     hidden: int = Field(64, ge=1, le=4096, description="Size of a memory cell.")
     hops: int = Field(2, ge=1, le=32, description="Updates of the cells and the controller.")
+
+
+class RecallSettings(ModelSettings):
+    candidates: bool = Field(True, description="Keep a memory of the question's candidates.")
+    precedents: bool = Field(True, description="Keep a memory of training questions and their right answers.")
+    sharpness: float = Field(
+        10, ge=0, description="Scales the cosines in the softmax over precedents; 0 reads them all alike."
+    )
+
+    def unused(self) -> set[str]:
+        return set() if self.precedents else {"sharpness"}

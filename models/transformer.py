@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .inputs import Batch, Text
+from .recall import MmnRecall
 from .settings import ModelSettings
 
 # A batch goes through the network in passes of like length. By device: the most padding and tokens in a pass.
@@ -164,7 +165,12 @@ class OnTransformer(nn.Module):
             )
         if self.head is None:
             return encoded.own
-        output = self.head(encoded if isinstance(self.head, CrossEncoderHead) else contextual(batch, encoded))
+        if isinstance(self.head, CrossEncoderHead):
+            output = self.head(encoded)
+        elif isinstance(self.head, MmnRecall):
+            output = self.head(batch, contextual(batch, encoded))
+        else:
+            output = self.head(contextual(batch, encoded))
         return output if self.gate is None else encoded.own + self.gate * output
 
 

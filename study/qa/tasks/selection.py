@@ -10,6 +10,7 @@ from study.qa.tasks import losses
 from study.qa.tasks.base import QuestionTask, summed
 from study.qa.tasks.metrics import SelectionMetrics, Values
 from study.zoo.inputs import Batch
+from study.zoo.recall import MmnRecall
 
 ROUNDING = 1e-6  # relative; a few steps of a 32-bit float
 
@@ -38,6 +39,16 @@ class Selection(QuestionTask):
 
     def shape(self, batch: Batch) -> tuple[int, ...]:
         return (len(batch.owner),)
+
+    def memorize(self) -> None:
+        """Show the training questions to a model that keeps them in a memory."""
+        inputs, tokens = self.inputs, self.tokens
+        for model in self.model.modules():
+            if isinstance(model, MmnRecall):
+                model.memorize(
+                    (inputs.batch(rows), inputs.put(tokens.labels[tokens.answers_of(rows)[0]]))
+                    for rows in inputs.scoring(tokens.rows("train"))
+                )
 
     def plan(self, rng: np.random.Generator) -> list[np.ndarray]:
         return self.inputs.cut(self.begin_split("train"), self.settings.batch_size, rng)

@@ -24,6 +24,8 @@ def fit(settings: Settings, contexts: Mapping[int, Context]) -> Iterator[tuple[i
     for task in tasks.values():
         if earlier := task.context.inputs.get("first_stage"):
             task.model.load_state_dict(load_file(earlier / "weights.safetensors"))
+        if isinstance(task, Selection):
+            task.memorize()  # after a first stage, whose memory holds other data
     learners = [Learner(task, seed) for seed, task in tasks.items()]
     unfinished = [learner for learner in learners if not learner.is_over]
     yield from train(unfinished, FusedSeeds(unfinished).train_epoch if len(unfinished) > 1 else train_epoch)
