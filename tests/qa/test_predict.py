@@ -51,6 +51,7 @@ def in_given_order(ranked):
         {"model": "attentive-bilstm"},
         {"model": "kv-memnn"},
         {"model": "gsamn"},
+        {"model": "mmn-recall"},
         {"model": "own.py:Net"},
         {"encoder": "BertForSequenceClassification", "train.precision": "bf16"},
         {"encoder": "RobertaModel", "encoder.frozen": True},

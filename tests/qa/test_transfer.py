@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from safetensors.torch import load_file
 
 from study.errors import SettingError
 from study.protocol import Layer, Location
@@ -21,6 +22,16 @@ def test_the_second_stage_starts_from_the_first_s_best_weights(tmp_path, tiny, o
     assert (
         next(qa.fit(settings, 0, handed))["dev"] == first["dev"] != next(qa.fit(settings, 0, context))["dev"]
     )
+
+
+def test_a_memory_holds_the_training_questions_of_its_own_stage(tmp_path):
+    settings = resolved(SMALL, TRANSFER, {"model": "mmn-recall", "data.limit": 12})
+    earlier, first = qa.first_stage(settings), tmp_path / "first"
+    list(qa.fit(earlier, 0, context_for(earlier, first)))
+    context = context_for(settings, tmp_path)
+    list(qa.fit(settings, 0, replace(context, inputs={**context.inputs, "first_stage": first / "artifacts"})))
+    saved = [load_file(folder / "artifacts/weights.safetensors") for folder in (first, tmp_path)]
+    assert [len(weights["precedents.keys"]) for weights in saved] == [30, 12]
 
 
 def test_the_first_stage_is_the_plain_run_on_its_data_whatever_the_second_does():
