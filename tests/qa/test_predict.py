@@ -24,7 +24,7 @@ from study.qa.tasks.metrics import ranking
 from study.store import tables as table_store
 from study.store.filesystem import Folder
 from study.support.files import files_under
-from tests.engine.test_s3 import server  # noqa: F401
+from tests.engine.conftest import server  # noqa: F401
 from tests.qa.runs import SMALL, context_for, resolved, run
 
 OWN_MODELS = re.findall(
