@@ -104,12 +104,12 @@ def index_column(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     return {"label": numbers[0]} if has_candidates and len(numbers) == 1 else {}
 
 
-def is_selection(names: Iterable[str]) -> bool:
-    """Whether these columns cannot be those of span questions, and have candidates."""
+def is_selection(names: Iterable[str], names_a_label: bool) -> bool:
+    """Whether these columns have no contexts, and have candidates or the user names a column of labels."""
     found = set(map(plain, names))
-    return not found & {"paragraphs", *_names("span", "context")} and bool(
-        found & _names("selection", "answer")
-    )
+    if found & {"paragraphs", *_names("span", "context")}:
+        return False
+    return names_a_label or bool(found & _names("selection", "answer"))
 
 
 def _names(task: TaskKind, role: str) -> set[str]:

@@ -120,9 +120,11 @@ def task_of(settings: DataSettings) -> TaskKind:
     if task := _SETS[settings.name][0] or settings.task:
         return task
     file = settings.path or settings.train or ""
-    is_json = file.lower().removesuffix(".gz").endswith(".json")
-    has_passages = settings.columns.context or (is_json and not is_selection(_first_keys(Path(file))))
-    return "span" if has_passages else "selection"
+    if settings.columns.context:
+        return "span"
+    if not file.lower().removesuffix(".gz").endswith(".json"):
+        return "selection"
+    return "selection" if is_selection(_first_keys(Path(file)), bool(settings.columns.label)) else "span"
 
 
 def _first_keys(path: Path) -> list[str]:

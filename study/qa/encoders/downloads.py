@@ -73,9 +73,8 @@ def _explained(repository: str, wanted: str) -> Iterator[None]:
             f"Hugging Face shows no model {repository}; check the name, or if it is private, {LOG_IN}"
         ) from None
     except Exception as error:  # the client raises its HTTP library's errors beside its own
-        cause = (
-            error.__cause__ or error
-        )  # for a failed request, the error itself says only that no copy is cached
+        # After a failed request, the error itself says only that no copy is cached.
+        cause = error.__cause__ or error
         answer = getattr(error, "response", None) or getattr(cause, "response", None)
         if getattr(answer, "status_code", None) == HTTPStatus.FORBIDDEN:
             raise StudyError(

@@ -157,6 +157,12 @@ def test_a_setting_says_what_indexes_count_from(corpus, write, first, expected):
     assert f"In a.json, answers is read as the right candidates' indexes, from {first}." in own.notes
 
 
+def test_a_json_file_with_its_own_names_needs_no_task(corpus, write):
+    path = write("a.json", json.dumps(choices([0] * 10, "pool", "pick")))
+    own = corpus(path=path, **{"columns.answer": "pool", "columns.label": "pick"})
+    assert right_ones(own.splits["train"]) == ["A"] * 8
+
+
 def headerless(layout):
     pairs = [
         (n, text, label) for n in range(10) for text, label in (('"Ada" has, I think', 1), ("Not Leo, no", 0))
