@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from study.protocol import Settings
 from study.store.events import Attachment, Epoch, Status
 
-FORMAT = 3
+FORMAT = 2
 Curve = list[tuple[int, float]]  # epochs that have a dev score, each with its number
 
 

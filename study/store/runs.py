@@ -3,7 +3,7 @@
 .store/results/<run>/<version>.json         a result; writing it is the commit
 .store/results/<run>/<version>.log          its output
 .store/results/<run>/<version>.<hash>.npz   its values for each example
-.store/results/<run>/artifacts.<random>.zip its artifacts; in format 2, <version>.<hash>.zip
+.store/results/<run>/artifacts.<random>.zip its artifacts
 .store/unfinished/<run>.json, .<random>.zip the latest checkpoint of a run
 .store/journals/<search>/<record>.json      a search's trials
 .store/claims/<study>.json                  what a study asks for

@@ -153,16 +153,3 @@ def test_clean_frees_artifacts_with_their_result_and_those_that_no_result_names(
     write(next(folder.glob("*.json")), "damaged")
     assert main(["clean", "--yes"]) == 0
     assert (folder / kept).exists()
-
-
-def test_results_of_format_2_still_count_and_keep_their_artifacts(project):
-    write("job.py", KEEPS)
-    run_id = inline(*ONE_RUN).tables.runs["run_id"][0]
-    [file], record = Path("results/.store/results").glob("*/*.json"), json.loads(stored()[run_id])
-    archive = file.with_name(record["artifacts"]["name"]).rename(file.with_suffix(".0123456789ab.zip"))
-    record["format"], record["artifacts"]["name"] = 2, archive.name
-    file.write_text(json.dumps(record))
-    os.utime(archive, (1, 1))
-    assert main(["clean", "--yes"]) == 0
-    assert inline(*ONE_RUN).progress.done == 0
-    assert (study.artifacts("results/study", run_id) / "model").read_text() == "64"

@@ -181,7 +181,7 @@ def test_a_damaged_claim_stops_clean_and_damaged_artifacts_retrain(capsys):
 def test_a_newer_format_is_refused():
     trained()
     record = next(Path("results/.store/results").glob("*/*.json"))
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 4}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 3}))
     with pytest.raises(study.StudyError, match="newer release"):
         trained()
 
