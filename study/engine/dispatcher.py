@@ -112,7 +112,9 @@ class Dispatcher:
                     study.committer.start(run, nodes)
                     is_tied_to_the_head = self.uses_trainer and not job.in_trainer
                     self._places[run.id] = [] if is_tied_to_the_head else ids
-                case Scored() | Checkpointed() if self._is_misplaced(run):
+                case Scored() if self._is_misplaced(run):
+                    pass
+                case Checkpointed() if self.roster.judge_work(self._places.get(run.id, []), event.accesses):
                     pass
                 case Scored():
                     unwanted += self._scored(study, run, event)

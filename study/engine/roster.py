@@ -76,8 +76,8 @@ class Roster:
         }
         return frozenset({*self.avoided, *(suspects if self._fits_without(suspects) else ())})
 
-    def judge_success(self, run: str, ids: Sequence[str], accesses: Accesses) -> str:
-        """Why the result does not count: it may have imported a library on which these nodes stand apart."""
+    def judge_work(self, ids: Sequence[str], accesses: Accesses) -> str:
+        """Why a checkpoint or result does not count, as when it used a library on which its nodes stand apart."""
         versions = {name: version for name, (version, folder) in accesses.libraries.items() if not folder}
         if not (self.is_cluster and ids):
             return ""
@@ -87,6 +87,12 @@ class Roster:
         if objection := self._objection(ids):
             return objection
         self._settled = versions | self._settled
+        return ""
+
+    def judge_success(self, run: str, ids: Sequence[str], accesses: Accesses) -> str:
+        """Why the result does not count."""
+        if objection := self.judge_work(ids, accesses):
+            return objection
         self._strikes_left |= dict.fromkeys(ids, STRIKES)
         # Its earlier failures have now proved to be the fault of their nodes.
         for node, error in self._moved.pop(run, {}).items():

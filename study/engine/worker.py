@@ -44,7 +44,7 @@ class Worker(tune.Trainable):
         self.runners = [Runner(workspace) for workspace in workspaces]
         self.member = Membership(node_id=ray.get_runtime_context().get_node_id())
         self.trainer: Any = None
-        self.is_broken = False
+        self.is_broken, self.is_closing = False, threading.Lock()
         self.is_busy, self.has_new_job = threading.Lock(), threading.Event()
         self.reset_config(self.config)
 
@@ -79,9 +79,10 @@ class Worker(tune.Trainable):
         return {**scores, "post": post, "done": post.fault == ""}
 
     def cleanup(self) -> None:
-        trainer, self.trainer = self.trainer, None
-        if trainer:
-            trainer.close()
+        with self.is_closing:  # Tune ends the actor next, and a trainer that is cut off keeps its nodes
+            trainer, self.trainer = self.trainer, None
+            if trainer:
+                trainer.close()
 
     def _send(self, event: Event) -> None:
         if isinstance(event, Scored) and self.every_epoch:

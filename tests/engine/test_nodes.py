@@ -40,8 +40,8 @@ if __name__ == "__main__":
 def on_nodes(project, monkeypatch):
     """Trains a study whose jobs go to the first node that they may have, as Ray is free to do."""
 
-    def train(body, *overrides, names="ab", gpu=0.0, versions=None):
-        write("job.py", NOTES_ITS_PLACE.replace("BODY", body))
+    def train(body, *overrides, names="ab", gpu=0.0, versions=None, code=NOTES_ITS_PLACE):
+        write("job.py", code.replace("BODY", body))
         said = []
 
         def carry(self, dispatcher, sessions, is_watched):
@@ -91,6 +91,25 @@ def test_a_result_from_a_node_with_another_version_is_not_kept(on_nodes):
     assert said == [f"Node a is avoided: it has iniconfig 0.1, and the study uses {ours}"]
 
 
+CHECKPOINTS = """
+import os
+
+def fit(params, seed, context):
+    BODY
+    assert context.resume is None
+    (context.checkpoint / "state").touch()
+    yield {"dev": {"accuracy": 1}}
+    assert os.environ["STUDY_NODE"] != "a", "No space left"  # a run that fails hands in its checkpoint
+"""
+
+
+def test_no_run_resumes_from_a_node_with_another_version(on_nodes):
+    words = ["variants=null", "seeds=1", "resources.checkpoint_seconds=0"]
+    other = {"a": {"iniconfig": "0.1"}}
+    tables, _ = on_nodes("import iniconfig", *words, names="abc", versions=other, code=CHECKPOINTS)
+    assert tables.runs[["node", "status"]].values.tolist() == [["b", "done"]]
+
+
 @pytest.mark.parametrize(
     ("versions", "stored", "avoided"),
     [
@@ -117,7 +136,7 @@ def test_nodes_must_agree_on_what_runs_import(versions, stored, avoided):
 def test_later_nodes_do_not_outvote_the_version_that_runs_have_trained_with():
     roster, first = Roster(lambda line: None), Node("a", "a", {}, {"torch": "1"})
     roster.update([first])
-    roster.judge_success("run", ["a"], Accesses(libraries={"torch": ("1", "")}))
+    roster.judge_work(["a"], Accesses(libraries={"torch": ("1", "")}))
     roster.update([first, *(Node(name, name, {}, {"torch": "2"}) for name in "bc")])
     assert roster.usable == [first]
 
