@@ -126,10 +126,27 @@ class Folder:
         top = f"{self.root}/{name}".rstrip("/")
 
         def attempt() -> dict[str, dict[str, Any]]:
+            if self.is_s3:  # s3fs's `find` takes a time that is quadratic in the subfolders
+                bucket, _, prefix = f"{top}/".partition("/")
+                objects = self.s3_entries("list_objects_v2", "Contents", Bucket=bucket, Prefix=prefix)
+                return {
+                    each["Key"].removeprefix(prefix): each | {"size": each["Size"]}
+                    for each in objects
+                    if not each["Key"].endswith("/")  # some tools mark a folder so
+                }
             found = self.filesystem.find(top, detail=True)
             return {path[len(top) + 1 :]: entry for path, entry in found.items() if path != top}
 
         return self._patiently(attempt)
+
+    def s3_entries(self, operation: str, field: str, **arguments: Any) -> Iterator[dict[str, Any]]:
+        """From all pages of one of S3's listings."""
+        while True:
+            page = self.filesystem.call_s3(operation, **arguments)
+            yield from page.get(field, [])
+            if not page.get("IsTruncated"):
+                return
+            arguments |= {name.removeprefix("Next"): page[name] for name in page if name.startswith("Next")}
 
     def listings(self, names: Sequence[str]) -> list[dict[str, dict[str, Any]]]:
         return self._map(self.listing, names)

@@ -1,10 +1,9 @@
 """S3 keeps, and bills, the parts of an upload whose worker died, though no listing of files shows them."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from study.store.filesystem import Folder
 from study.support.filesystem import explained
@@ -24,12 +23,12 @@ def unfinished(folder: Folder) -> list[Upload]:
     uploads = []
     with explained(folder.url):
         try:
-            for listed in _pages(
-                folder, "list_multipart_uploads", "Uploads", Bucket=bucket, Prefix=f"{prefix}/"
+            for listed in folder.s3_entries(
+                "list_multipart_uploads", "Uploads", Bucket=bucket, Prefix=f"{prefix}/"
             ):
                 address = {"Bucket": bucket, "Key": listed["Key"], "UploadId": listed["UploadId"]}
                 with suppress(FileNotFoundError):  # it has just been completed
-                    parts = list(_pages(folder, "list_parts", "Parts", **address))
+                    parts = list(folder.s3_entries("list_parts", "Parts", **address))
                     touched = max([listed["Initiated"], *(part["LastModified"] for part in parts)])
                     uploads.append(Upload(address, sum(part["Size"] for part in parts), touched.timestamp()))
         except PermissionError:
@@ -43,12 +42,3 @@ def unfinished(folder: Folder) -> list[Upload]:
 def abort(folder: Folder, upload: Upload) -> None:
     with explained(folder.url), suppress(FileNotFoundError):
         folder.filesystem.call_s3("abort_multipart_upload", **upload.address)
-
-
-def _pages(folder: Folder, operation: str, items: str, **arguments: Any) -> Iterator[dict[str, Any]]:
-    while True:
-        page = folder.filesystem.call_s3(operation, **arguments)
-        yield from page.get(items, [])
-        if not page.get("IsTruncated"):
-            return
-        arguments |= {name.removeprefix("Next"): page[name] for name in page if name.startswith("Next")}

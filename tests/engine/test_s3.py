@@ -158,6 +158,16 @@ def test_a_large_study_is_planned_from_its_index_for_as_long_as_that_is_true(ser
     assert not store.listing("indexes")
 
 
+def test_files_are_found_on_every_page_of_a_listing(server, monkeypatch):
+    monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "2")
+    sizes = {"a/1.json": 1, "a/b c+%20é": 2, "d/e/f": 3, "g": 4, "h": 0}
+    for name in [*sizes, "a/", "../results 2/other"]:
+        key = f"my studies/results/{name}".replace("results/../", "")
+        server.client.put_object(Bucket="bucket", Key=key, Body=bytes(sizes.get(name, 0)))
+    assert server.client.list_objects_v2(Bucket="bucket")["IsTruncated"]
+    assert {name: entry["size"] for name, entry in Folder(STORAGE).files("results").items()} == sizes
+
+
 def test_only_a_failed_run_s_log_is_stored_twice(server):
     write(
         "job.py",
