@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .inputs import Batch, Text
-from .layers import Convolution, additive_mask, max_over_tokens
+from .layers import Convolution, additive_mask, max_over_tokens, same_tokens
 from .settings import CamSettings
 
 
@@ -18,7 +18,7 @@ class Cam(nn.Module):
             return nn.ModuleList(Convolution(hidden, hidden, width + 1) for width in range(settings.width))
 
         self.gated = nn.Linear(dim, 2 * hidden)
-        self.align = nn.Linear(hidden, hidden)
+        self.align = nn.Linear(hidden, hidden) if settings.bilinear else nn.Identity()
         self.windows = windows()
         self.question_windows = windows() if settings.both_ways else None
         features = hidden * settings.width * (2 if settings.both_ways else 1)
@@ -26,8 +26,11 @@ class Cam(nn.Module):
             nn.Dropout(dropout), nn.Linear(features, hidden), nn.Tanh(), nn.Linear(hidden, 1)
         )
         # Equal words must attend to each other from the start: small data sets cannot teach it.
-        nn.init.normal_(self.gated.weight, std=settings.spread / settings.scale)
-        nn.init.eye_(self.align.weight)
+        nn.init.normal_(self.gated.weight, std=1 / settings.scale)
+        if isinstance(self.align, nn.Linear):
+            nn.init.eye_(self.align.weight)
+        if settings.word_overlap:
+            self.by_overlap = nn.Parameter(torch.ones(()))
 
     def prepare(self, text: Text) -> Tensor:
         gate, value = self.gated(self.settings.scale * text.vectors).chunk(2, 2)
@@ -49,8 +52,15 @@ class Cam(nn.Module):
         if self.question_windows is not None:
             compared = question * self.attend(logits.mT, answer, batch.answer.mask)
             pooled += aggregate(self.question_windows, compared, question_mask)
-        return self.head(torch.cat(pooled, 1))[:, 0]
+        score = self.head(torch.cat(pooled, 1))[:, 0]
+        return score + self.by_overlap * word_overlap(batch) if self.settings.word_overlap else score
 
 
 def aggregate(windows: nn.ModuleList, compared: Tensor, mask: Tensor) -> list[Tensor]:
     return [max_over_tokens(window(compared), mask).relu() for window in windows]
+
+
+def word_overlap(batch: Batch) -> Tensor:
+    """(B,), the summed rarity of the question's tokens that the answer has too."""
+    rarity = batch.question.rarity * batch.question.mask
+    return (same_tokens(batch).any(2) * rarity[batch.owner]).sum(1)

@@ -60,6 +60,7 @@ REPAIRS = {
 }
 REPAIRED_TRAINING = {"lr": 0.015, "batch_size": 100, "weight_decay": 0.004, "average": 0.98}
 BILSTM_TRAINING = {"loss": "hinge", "dropout": 0.3, "batch_size": 64, "classify": True}
+CAM = {"scale": 6.0, "bilinear": False, "null_word": True}
 
 MODELS = {
     "mmn": Preset("mmn.selection:Mmn", MmnSettings, train=MMN_TRAINING),
@@ -70,7 +71,7 @@ MODELS = {
         "siamese:Lstm", LstmSettings, {"bidirectional": False, "attentive": False}, BILSTM_TRAINING
     ),
     "cnn": Preset("siamese:Cnn", CnnSettings, train=BILSTM_TRAINING),
-    "cam": Preset("cam:Cam", CamSettings, train={"lr": 2e-3}),
+    "cam": Preset("cam:Cam", CamSettings, CAM, {"lr": 2e-3, "batch_size": 100, "average": 0.98}),
     "kv-memnn": Preset("kv_memnn:KvMemnn", KvMemnnSettings, train={"lr": 5e-3, "weight_decay": 0.01}),
     "gsamn": Preset("gsamn:Gsamn", GsamnSettings, train={"lr": 5e-3}),
     "cross-encoder": Preset("transformer:CrossEncoderHead", ModelSettings),

@@ -47,10 +47,11 @@ class CamSettings(ModelSettings):
         64, ge=1, le=4096, description="Size of the gated token states, and filters per width."
     )
     width: int = Field(3, ge=1, le=15, description="Filters span 1 to this many tokens.")
-    both_ways: bool = Field(False, description="Also compare each question token with the answer.")
-    null_word: bool = Field(False, description="Let a token that matches nothing attend to a zero vector.")
     scale: float = Field(1.0, gt=0, description="Multiplies the token vectors. GloVe's norms are about 6.")
-    spread: float = Field(1.0, gt=0, description="Standard deviation of the gated layer's first outputs.")
+    bilinear: bool = Field(True, description="Attend through a learned matrix, not by a plain product.")
+    null_word: bool = Field(False, description="Let a token that matches nothing attend to a zero vector.")
+    both_ways: bool = Field(False, description="Also compare each question token with the answer.")
+    word_overlap: bool = Field(False, description="Add the rarity of the shared words to the score.")
 
 
 class KvMemnnSettings(ModelSettings):

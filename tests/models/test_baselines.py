@@ -19,6 +19,10 @@ def attended(logits, vectors):
     return sum(p * vector for p, vector in zip(torch.stack(logits).softmax(0), vectors, strict=True))
 
 
+def shared_rarity(question, sentence):
+    return sum(word.rarity for word in question if word.id in {other.id for other in sentence})
+
+
 def kv_memnn(model, question, candidates):
     """Every key is a vector of its own, in one memory."""
     A, W = torch.diag(1 + model.A), model.window
@@ -39,8 +43,7 @@ def kv_memnn(model, question, candidates):
         o = attended(logits, [value for *_, value in memory])
         q = (torch.eye(DIM) + R) @ (q + o)
     for sentence in candidates:
-        matches = sum(word.rarity for word in question if word.id in {other.id for other in sentence})
-        yield q @ embed(sentence, len(sentence)) + model.answer_match * matches
+        yield q @ embed(sentence, len(sentence)) + model.answer_match * shared_rarity(question, sentence)
 
 
 def gsamn(model, question, candidates):
@@ -79,7 +82,10 @@ def cam(model, question, candidates):
         pooled = [*features(A, Q, lambda a, q: a @ model.align(q), model.windows)]
         if settings.both_ways:
             pooled += features(Q, A, lambda q, a: a @ model.align(q), model.question_windows)
-        yield model.head(torch.cat(pooled))[0]
+        score = model.head(torch.cat(pooled))[0]
+        if settings.word_overlap:
+            score = score + model.by_overlap * shared_rarity(question, sentence)
+        yield score
 
 
 @pytest.mark.parametrize(
@@ -89,8 +95,12 @@ def cam(model, question, candidates):
         ("kv-memnn", kv_memnn, {"hops": 3, "window": 2}),
         ("gsamn", gsamn, {"hops": 1}),
         ("gsamn", gsamn, {"hops": 3}),
-        ("cam", cam, {"both_ways": False, "null_word": False, "scale": 1, "width": 3}),
-        ("cam", cam, {"both_ways": True, "null_word": True, "scale": 2, "width": 4}),
+        ("cam", cam, {"both_ways": False, "null_word": False, "bilinear": True, "scale": 1}),
+        (
+            "cam",
+            cam,
+            {"both_ways": True, "null_word": True, "bilinear": False, "word_overlap": True, "width": 4},
+        ),
     ],
 )
 def test_scores_and_gradients_equal_the_equations(name, equations, values):
