@@ -154,7 +154,7 @@ class _Collector(tune.Callback):
         self._faults: dict[str, str] = {}
 
     def on_trial_start(self, trial: Any, **_: Any) -> None:
-        _, job = self.source.jobs[trial.trial_id]
+        job = self.source.jobs[trial.trial_id][1]
         job.tasks, job.shipments = [], {}
         trial.config.pop("job", None)
         trial.evaluated_params.pop("job", None)
