@@ -20,7 +20,7 @@ variants:
   MMN-Ac: {model.attention: rows, description: no attention in the memory's column step}
   MMN-A: {model.attention: none, description: no attention in the memory}
 paper:
-  source: Wu et al. 2023, Tables 4 and 6
+  source: Wu et al. 2023, Tables 4 and 6, on WikiQA
   scores:
     MMN: {map: 0.7659, mrr: 0.7847}
     MMN-Mr: {map: 0.7378, mrr: 0.7572}

@@ -1,7 +1,9 @@
 # The third variant needs spaCy and its model: pip install spacy && python -m spacy download en_core_web_lg
 description: Which static word vectors serve best, over three models and two data sets?
 extends: common/wikiqa.yaml
+split: dev
 seeds: 3
+overall: true
 across:
   mmn-plus on WikiQA: {}
   mmn-plus on TREC-QA: {data: trecqa}
