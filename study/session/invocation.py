@@ -1,8 +1,9 @@
 """What `study run` does, from the specs to their tables and report."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from threading import Timer
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -20,6 +21,8 @@ from study.support.imports import imported_meanwhile
 
 if TYPE_CHECKING:
     from study.store.tables import Tables
+
+SILENT_SECONDS = 10
 
 
 def open_sessions(
@@ -58,8 +61,9 @@ def _train(sessions: Sequence[Session], training: Training, keeps_cached: bool) 
                 session.nodes = nodes
                 _look_up(session, training, keeps_cached, f"{session.name}: " if len(sessions) > 1 else "")
             if unfinished := [session for session in sessions if not session.planner.is_over]:
-                for session in unfinished:
-                    training.prepare(session)
+                with _said_if_slow("Preparing the code and data", console):
+                    for session in unfinished:
+                        training.prepare(session)
                 with displayed([session.progress for session in unfinished], console):
                     training.train({session: session.work() for session in unfinished})
                 stopping.enter_context(
@@ -71,6 +75,16 @@ def _train(sessions: Sequence[Session], training: Training, keeps_cached: bool) 
                 session.publish()
         raise
     return [session.publish() for session in sessions]
+
+
+@contextmanager
+def _said_if_slow(line: str, console: Console) -> Iterator[None]:
+    timer = Timer(SILENT_SECONDS, console.print, [line])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def present(sessions: Sequence[Session], tables: Sequence["Tables"]) -> int:
