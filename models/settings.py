@@ -65,7 +65,6 @@ class GsamnSettings(ModelSettings):
 
 
 class RecallSettings(ModelSettings):
-    candidates: bool = Field(True, description="Keep a memory of the question's candidates.")
     precedents: bool = Field(True, description="Keep a memory of training questions and their right answers.")
     sharpness: float = Field(
         10, ge=0, description="Scales the cosines in the softmax over precedents; 0 reads them all alike."

@@ -93,12 +93,8 @@ class Head(nn.Module):
         return (expected * summary[:, :TYPE_COMPONENTS]).sum(1)
 
 
-def fading(F: Tensor) -> Tensor:
-    """How much a match counts at each place in the answer, (n,)."""
-    return torch.exp(-torch.arange(F.shape[2], dtype=F.dtype, device=F.device) / LEAD_TOKENS)
-
-
 def lead_match(batch: Batch, F: Tensor, padding: Tensor) -> Tensor:
     """Eq. 16 once more, with matches fading along the answer, summed by the question tokens' rarity."""
-    early = torch.addcmul(padding, F, fading(F)).max(2).values
+    fading = torch.exp(-torch.arange(F.shape[2], dtype=F.dtype, device=F.device) / LEAD_TOKENS)
+    early = torch.addcmul(padding, F, fading).max(2).values
     return (early * (batch.question.rarity * batch.question.mask)[batch.owner]).sum(1)

@@ -11,13 +11,12 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from transformers import BertConfig, BertModel
 
 from study.zoo.kv_memnn import KvMemnn
-from study.zoo.recall import MmnRecall
 from study.zoo.registry import BY_TASK
 from study.zoo.siamese import Recurrence
 from study.zoo.transformer import Backbone, OnTransformer
 from tests.models.batches import DIM, WORDS, alone, build, random_batch, reversed_candidates, shaken
 
-READ_ALL_CANDIDATES = (KvMemnn, MmnRecall)
+READ_ALL_CANDIDATES = (KvMemnn,)
 OWN = {"selection": "Net", "span": "Pointer"}
 CASES = [
     (task, name, on_transformer, {})
@@ -69,7 +68,7 @@ def outputs(model, batch):
 def test_an_output_does_not_depend_on_the_rest_of_the_batch(make):
     """A model that reads all of a question's candidates gets them together, but in reverse."""
     model, batch = shaken(make(dropout=0.5)).eval(), random_batch()
-    if isinstance(model, READ_ALL_CANDIDATES) or isinstance(getattr(model, "head", None), MmnRecall):
+    if isinstance(model, READ_ALL_CANDIDATES):
         parts = [model(reversed_candidates(batch, question)).flip(0) for question in batch.owner.unique()]
     else:
         parts = [outputs(model, alone(batch, pair)) for pair in range(len(batch.owner))]

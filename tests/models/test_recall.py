@@ -1,6 +1,4 @@
-"""mmn-recall against a word-by-word transcription, and against leaks of a label or a position."""
-
-import math
+"""mmn-recall against a plain transcription, and against leaks of a label or a position."""
 
 import pytest
 import torch
@@ -12,51 +10,35 @@ RIGHT = torch.tensor([0, 1, 1, 0, 0, 0, 0, 1], dtype=torch.bool)  # the second q
 OTHERWISE = torch.tensor([1, 0, 0, 1, 0, 0, 1, 0], dtype=torch.bool)
 
 
-def remembering(*examples, **values):
-    model = shaken(build("mmn-recall", **values))
-    model.memorize(examples)
+def remembering(*examples):
+    model = shaken(build("mmn-recall"))
+    model.precedents.write(examples)
     return model
 
 
-def words(text, row):
-    return text.vectors[row, text.mask[row]]
+def directions(batch, question):
+    """The question's, and each of its candidates'."""
+    rows = (batch.owner == question).nonzero()[:, 0]
+    texts = [(batch.question, question), *((batch.answer, row) for row in rows)]
+    sums = torch.stack([text.vectors[row, text.mask[row]].sum(0) for text, row in texts])
+    units = sums / sums.norm(dim=1, keepdim=True)
+    return units[0], units[1:]
 
 
-def unit(vector):
-    return F.normalize(vector, dim=0)
-
-
-def read_candidates(model, batch, question):
-    """The candidates' scores by the first memory, their directions, and the question's key."""
-    answers = [words(batch.answer, row) for row in (batch.owner == question).nonzero()[:, 0]]
-    scores, key = torch.zeros(len(answers)).double(), 0
-    for x, rarity in zip(words(batch.question, question), batch.question.rarity[question], strict=False):
-        matches = [[max(math.tanh(x @ y), 0) for y in answer] for answer in answers]
-        best = torch.tensor([max(row) for row in matches], dtype=x.dtype)
-        early = x.new_tensor([max(s * math.exp(-j / 6) for j, s in enumerate(row)) for row in matches])
-        rivals = torch.stack([best.mean(), best.max()]) - 0.76
-        for_best, for_early = model.candidates.by_rivals @ rivals
-        share = model.candidates.by_share * (8 * best).softmax(0)
-        scores += rarity * (for_best * best + for_early * early + share)
-        key += max(1 - best.mean() / 0.76, 0) * x
-    return scores, torch.stack([unit(answer.sum(0)) for answer in answers]), unit(key)
-
-
-@torch.no_grad()
 def test_it_equals_a_transcription():
     known, asked = [random_batch(1), random_batch(2)], random_batch(3)
     model = remembering(*((batch, RIGHT) for batch in known)).eval()
     keys, values = [], []
     for batch in known:
         for question in (0, 2):
-            _, answers, key = read_candidates(model, batch, question)
+            key, answers = directions(batch, question)
             keys.append(key)
             values.append(answers[RIGHT[batch.owner == question]].mean(0) - answers.mean(0))
     expected = []
     for question in range(3):
-        scores, answers, key = read_candidates(model, asked, question)
+        key, answers = directions(asked, question)
         recalled = (10 * torch.stack(keys) @ key).softmax(0) @ torch.stack(values)
-        expected.append(scores + answers @ (model.by_key * key + 4 * model.precedents.weight * recalled))
+        expected.append(answers @ (model.by_question * key + 4 * model.precedents.weight * recalled))
     torch.testing.assert_close(model(asked), model.pair(asked) + 4 * torch.cat(expected))
 
 

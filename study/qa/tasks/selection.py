@@ -10,7 +10,7 @@ from study.qa.tasks import losses
 from study.qa.tasks.base import QuestionTask, summed
 from study.qa.tasks.metrics import SelectionMetrics, Values
 from study.zoo.inputs import Batch
-from study.zoo.recall import MmnRecall
+from study.zoo.recall import Precedents
 
 ROUNDING = 1e-6  # relative; a few steps of a 32-bit float
 
@@ -43,9 +43,9 @@ class Selection(QuestionTask):
     def memorize(self) -> None:
         """Show the training questions to a model that keeps them in a memory."""
         inputs, tokens = self.inputs, self.tokens
-        for model in self.model.modules():
-            if isinstance(model, MmnRecall):
-                model.memorize(
+        for module in self.model.modules():
+            if isinstance(module, Precedents):
+                module.write(
                     (inputs.batch(rows), inputs.put(tokens.labels[tokens.answers_of(rows)[0]]))
                     for rows in inputs.scoring(tokens.rows("train"))
                 )
