@@ -17,7 +17,7 @@ from study.errors import StudyError
 from study.store.depot import Depot, Porter
 from study.store.filesystem import Folder
 
-CALLS_AT_ONCE = 4  # with the size of a chunk, this bounds the driver's memory
+CALLS_AT_ONCE = 2  # this bounds the driver's memory, as each may be an upload that holds several parts
 CLOSING_SECONDS = 1
 T = TypeVar("T")
 
