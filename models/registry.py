@@ -61,6 +61,8 @@ REPAIRS = {
 REPAIRED_TRAINING = {"lr": 0.015, "batch_size": 100, "weight_decay": 0.004, "average": 0.98}
 BILSTM_TRAINING = {"loss": "hinge", "dropout": 0.3, "batch_size": 64, "classify": True}
 CAM = {"scale": 6.0, "bilinear": False, "null_word": True}
+CAM_TRAINING = {"lr": 0.02, "batch_size": 100, "weight_decay": 0.001, "average": 0.98}
+KV_MEMNN_TRAINING = {"lr": 0.005, "weight_decay": 0.01, "average": 0.98}
 
 MODELS = {
     "mmn": Preset("mmn.selection:Mmn", MmnSettings, train=MMN_TRAINING),
@@ -71,8 +73,8 @@ MODELS = {
         "siamese:Lstm", LstmSettings, {"bidirectional": False, "attentive": False}, BILSTM_TRAINING
     ),
     "cnn": Preset("siamese:Cnn", CnnSettings, train=BILSTM_TRAINING),
-    "cam": Preset("cam:Cam", CamSettings, CAM, {"lr": 2e-3, "batch_size": 100, "average": 0.98}),
-    "kv-memnn": Preset("kv_memnn:KvMemnn", KvMemnnSettings, train={"lr": 5e-3, "weight_decay": 0.01}),
+    "cam": Preset("cam:Cam", CamSettings, CAM, CAM_TRAINING),
+    "kv-memnn": Preset("kv_memnn:KvMemnn", KvMemnnSettings, train=KV_MEMNN_TRAINING),
     "gsamn": Preset("gsamn:Gsamn", GsamnSettings, train={"lr": 5e-3}),
     "cross-encoder": Preset("transformer:CrossEncoderHead", ModelSettings),
 }
