@@ -1,4 +1,4 @@
-# One search for each model gives its preset, and no verdict. zoo.yaml scores the presets on test.
+# One search for each model gives a winner, and no verdict. zoo.yaml scores the presets on test.
 description: The same small search on WikiQA's dev split for every static model but the printed MMN.
 extends: common/wikiqa.yaml
 encoder: minilm-words

@@ -61,7 +61,7 @@ REPAIRS = {
 REPAIRED_TRAINING = {"lr": 0.015, "batch_size": 100, "weight_decay": 0.004, "average": 0.98}
 BILSTM_TRAINING = {"loss": "hinge", "dropout": 0.3, "batch_size": 64, "classify": True}
 CAM = {"scale": 6.0, "bilinear": False, "null_word": True}
-CAM_TRAINING = {"lr": 0.02, "batch_size": 100, "weight_decay": 0.001, "average": 0.98}
+CAM_TRAINING = {"lr": 0.005, "batch_size": 100, "average": 0.98}
 KV_MEMNN_TRAINING = {"lr": 0.005, "weight_decay": 0.01, "average": 0.98}
 
 MODELS = {

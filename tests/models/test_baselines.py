@@ -5,6 +5,8 @@ from collections import namedtuple
 import pytest
 import torch
 
+from study.zoo.cam import Cam
+from study.zoo.settings import CamSettings
 from tests.models.batches import DIM, build, random_batch, shaken
 
 Word = namedtuple("Word", "id vector rarity")
@@ -114,3 +116,12 @@ def test_scores_and_gradients_equal_the_equations(name, equations, values):
         return scores, torch.autograd.grad(scores.sin().sum(), list(model.parameters()))
 
     torch.testing.assert_close(with_gradients(model(batch)), with_gradients(torch.stack(expected)))
+
+
+def test_a_cam_saved_before_its_newer_settings_is_the_same_model():
+    """Such a model's card names only its sizes."""
+    saved = Cam(CamSettings(hidden=12, width=3), DIM, 0.0)
+    named = build("cam", scale=1, bilinear=True, null_word=False, both_ways=False, word_overlap=False)
+    named.load_state_dict(saved.state_dict())
+    batch = random_batch(dtype=torch.float32)
+    torch.testing.assert_close(saved(batch), named(batch))
