@@ -62,12 +62,12 @@ class Table:
     def regret(self, cell: Cell) -> float:
         return float(self.means.max() - self.means[cell])
 
-    def fixed(self, chosen: dict[int, int]) -> "Table":
+    def fixed(self, chosen: dict[int, int]) -> Table:
         cut = tuple(chosen.get(axis, slice(None)) for axis in range(len(self.own)))
         own = tuple(index for axis, index in enumerate(self.own) if axis not in chosen)
         return Table(self.scores[cut], own, self.is_ordered)
 
-    def mirrored(self, axis: int) -> "Table":
+    def mirrored(self, axis: int) -> Table:
         return Table(np.flip(self.scores, axis), self.own, self.is_ordered)
 
 

@@ -16,7 +16,7 @@ class Text(NamedTuple):
     ids: Tensor  # (sentences, tokens), equal for equal tokens, 0 at padding
     rarity: Tensor  # (sentences, tokens), inverse document frequency from 0 to 1
 
-    def take(self, rows: Tensor) -> "Text":
+    def take(self, rows: Tensor) -> Text:
         return Text(*(field.index_select(0, rows) for field in self))
 
 

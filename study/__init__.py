@@ -21,7 +21,7 @@ def run_study(
     force: bool = False,
     keep_cached: bool = False,
     callbacks: Sequence[Any] = (),
-) -> "Tables":
+) -> Tables:
     """Do what `study run` does, and return the tables as DataFrames. Failed runs are rows, not exceptions.
 
     `trainable` is a function, such as one from a notebook; a spec given as a dict may hold it instead.
@@ -41,7 +41,7 @@ def run_study(
     return tables[0]
 
 
-def load(study_dir: str | Path) -> "Tables":
+def load(study_dir: str | Path) -> Tables:
     """The tables in `<storage>/<name>`, as DataFrames."""
     from study.analysis.publish import load_or_rebuild
 

@@ -28,7 +28,7 @@ class Location(str):
     """
 
     @classmethod
-    def of(cls, name: str, folder: Path) -> "Location":
+    def of(cls, name: str, folder: Path) -> Location:
         return cls(name if "://" in name else (folder / Path(name).expanduser()).resolve())
 
 
@@ -39,7 +39,7 @@ class Entry(str):
     """
 
     @classmethod
-    def of(cls, reference: str, folder: Path) -> "Entry":
+    def of(cls, reference: str, folder: Path) -> Entry:
         module, _, name = reference.rpartition(":")
         return cls(f"{Location.of(module, folder)}:{name}" if module.endswith(".py") else reference)
 

@@ -31,7 +31,7 @@ COMMANDS = {
 }
 
 
-def console() -> "Console":
+def console() -> Console:
     """Prints users' text as it is."""
     from rich.console import Console
 

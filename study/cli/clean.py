@@ -52,7 +52,7 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _listing(found: "Survey") -> list[str]:
+def _listing(found: Survey) -> list[str]:
     lines = ["To free:" if found.unneeded or found.uploads else "Nothing to free."]
     for reason, sizes in found.unneeded.items():
         count = sum(name.endswith(".json") for name in sizes) or len(sizes)
@@ -78,7 +78,7 @@ def _agrees() -> bool:
         raise StudyError("nothing was freed, as there is nobody to ask; add --yes") from None
 
 
-def _sizes(found: "Survey") -> dict[str, int]:
+def _sizes(found: Survey) -> dict[str, int]:
     return {name: size for sizes in found.unneeded.values() for name, size in sizes.items()}
 
 

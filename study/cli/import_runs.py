@@ -72,7 +72,7 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _read(args: argparse.Namespace) -> list["ExportedRun"]:
+def _read(args: argparse.Namespace) -> list[ExportedRun]:
     from study.analysis.exported import Columns, runs_in
     from study.qa.data.tables import read_table
 
@@ -84,7 +84,7 @@ def _read(args: argparse.Namespace) -> list["ExportedRun"]:
         raise StudyError(f"{args.file}: {error}") from None
 
 
-def _options(args: argparse.Namespace) -> "Import":
+def _options(args: argparse.Namespace) -> Import:
     from study.analysis.imported import Import
     from study.spec.direction import usual_mode
     from study.spec.schema import folder_name

@@ -39,7 +39,7 @@ def load_model(
     *,
     device: str = "cpu",
     encoder: str | Path | None = None,
-) -> "SavedModel":
+) -> SavedModel:
     """The run with the best dev score, as an object with `rank`, `extract` and `predict`."""
     from study import artifacts, load
 
@@ -50,7 +50,7 @@ def load_model(
     return SavedModel(folder, device, Location.of(str(encoder), Path.cwd()) if encoder else None, label)
 
 
-def _best_run(tables: "Tables", variant: str | None, group: str | None) -> tuple["pd.Series", str]:
+def _best_run(tables: Tables, variant: str | None, group: str | None) -> tuple[pd.Series, str]:
     from study.qa.tasks.references import REFERENCES
 
     manifest, runs = tables.manifest, tables.runs
@@ -81,7 +81,7 @@ def _best_run(tables: "Tables", variant: str | None, group: str | None) -> tuple
     return run, f"{run['variant']}, seed {run['seed']} (dev {metric} {run[f'dev_{metric}']:.4f})"
 
 
-def _table(model: "SavedModel", questions: Sequence["Question"]) -> "pd.DataFrame":
+def _table(model: SavedModel, questions: Sequence[Question]) -> pd.DataFrame:
     import pandas as pd
 
     rows: list[dict[str, Any]] = []
@@ -94,7 +94,7 @@ def _table(model: "SavedModel", questions: Sequence["Question"]) -> "pd.DataFram
     return pd.DataFrame(rows).dropna(axis=1, how="all").rename(columns={"text": "answer"})
 
 
-def _write(table: "pd.DataFrame", output: Path | None) -> None:
+def _write(table: pd.DataFrame, output: Path | None) -> None:
     from study.report.exports import inert
 
     if output is None or output.suffix.lower() == ".csv":

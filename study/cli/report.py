@@ -45,7 +45,7 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _against(study: "Tables", baseline: str) -> "Tables":
+def _against(study: Tables, baseline: str) -> Tables:
     from study.analysis.rejudge import against
     from study.cli import console
     from study.report import print_gains

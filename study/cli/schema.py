@@ -32,7 +32,7 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def sections() -> dict[str, list[tuple[str, "type[BaseModel]"]]]:
+def sections() -> dict[str, list[tuple[str, type[BaseModel]]]]:
     """Each section's classes, with what a class applies to."""
     from study.qa.data import DataSettings
     from study.qa.encoders.static import ENCODERS, Glove, SpacyPackage
@@ -92,7 +92,7 @@ def reference() -> str:
     return "\n".join([INTRODUCTION, *(line for item in sections().items() for line in _table(*item))])
 
 
-def _table(section: str, kinds: list[tuple[str, "type[BaseModel]"]]) -> Iterator[str]:
+def _table(section: str, kinds: list[tuple[str, type[BaseModel]]]) -> Iterator[str]:
     users: dict[tuple[str, ...], dict[str, None]] = {}
     for user, kind in kinds:
         for name, field in kind.model_json_schema()["properties"].items():

@@ -31,7 +31,7 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _print_status(status: "Status", console: "Console") -> None:
+def _print_status(status: Status, console: Console) -> None:
     from rich.table import Table
 
     from study.live import wording

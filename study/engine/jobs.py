@@ -32,11 +32,11 @@ class Task:
     @classmethod
     def of(
         cls,
-        runs: Sequence["Run"],
+        runs: Sequence[Run],
         prepared: Mapping[str, Path],
         checkpoints: Mapping[str, str] | None = None,
         stored: Mapping[str, str] | None = None,
-    ) -> "Task":
+    ) -> Task:
         configuration = runs[0].configuration
         return cls(
             settings=configuration.settings,
@@ -72,7 +72,7 @@ class Job:
         """Ray's label selector for the nodes that it may train on."""
         return {"ray.io/node-id": f"!in({','.join(sorted(self.excluded))})"} if self.excluded else None
 
-    def __deepcopy__(self, memo: Any) -> "Job":
+    def __deepcopy__(self, memo: Any) -> Job:
         """Tune keeps several copies of each trial's config for ever. Emptying this one frees them all."""
         return self
 

@@ -31,7 +31,7 @@ class Placement:
         return self.workers > 1 or self.gpu >= 1
 
 
-def place(wanted: "Resources", nodes: list[dict[str, float]]) -> Placement:
+def place(wanted: Resources, nodes: list[dict[str, float]]) -> Placement:
     gpu = gpu_share(wanted, nodes)
     slots = sum(holds(node, wanted.cpu, gpu) for node in nodes) // wanted.workers
     if wanted.autoscale:
@@ -47,7 +47,7 @@ def place(wanted: "Resources", nodes: list[dict[str, float]]) -> Placement:
     return Placement(wanted.cpu, gpu, wanted.workers, min(slots, wanted.parallel or slots, MOST_SLOTS))
 
 
-def gpu_share(wanted: "Resources", nodes: list[dict[str, float]]) -> float:
+def gpu_share(wanted: Resources, nodes: list[dict[str, float]]) -> float:
     """For each of a run's workers."""
     if wanted.gpu is not None:
         return wanted.gpu

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 
@@ -19,7 +19,6 @@ from study.store.filesystem import Folder
 
 CALLS_AT_ONCE = 2  # this bounds the driver's memory, as each may be an upload that holds several parts
 CLOSING_SECONDS = 1
-T = TypeVar("T")
 
 
 @ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)
@@ -30,7 +29,7 @@ class Exchange:
         self.calls: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()
         self.answers: dict[str, asyncio.Future[Any]] = {}
 
-    async def ask(self, call: Any) -> Any:
+    async def ask[T](self, call: Any) -> Any:
         ticket = uuid.uuid4().hex
         self.answers[ticket] = answer = asyncio.get_running_loop().create_future()
         self.calls.put_nowait((ticket, call))
@@ -47,7 +46,7 @@ class RayRelay:
     exchange: Any
     study: int
 
-    def ask(self, method: Callable[..., T], *arguments: Any) -> T:
+    def ask[T](self, method: Callable[..., T], *arguments: Any) -> T:
         call = ray.put((self.study, method, arguments))
         answer = ray.get(self.exchange.ask.remote([call]))  # in a list, Ray passes the reference itself
         if isinstance(answer, Exception):

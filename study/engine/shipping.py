@@ -21,7 +21,7 @@ class Shipment:
     chunks: Sequence[Any]  # of all files, end to end
 
     @classmethod
-    def of(cls, path: Path, key: str, name: str = "") -> "Shipment":
+    def of(cls, path: Path, key: str, name: str = "") -> Shipment:
         files, chunks, buffer = [], [], bytearray()
         for file in files_under(path):
             with file.open("rb") as stream:

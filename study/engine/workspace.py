@@ -48,14 +48,14 @@ class Workspace:
     @classmethod
     def of(
         cls,
-        program: "Program",
-        configurations: Sequence["Configuration"],
+        program: Program,
+        configurations: Sequence[Configuration],
         scratch: Path,
         depot: Depot,
         threads: int,
         checkpoint_seconds: float,
         is_remote: bool = False,
-    ) -> "Workspace":
+    ) -> Workspace:
         project, is_ours = program.project, isinstance(program.trainable, Function | Command)
         import_path = [*program.roots, *(Path(folder).resolve() for folder in sys.path)]
         if is_remote:

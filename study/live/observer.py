@@ -53,7 +53,7 @@ class Observer:
     def outline(self) -> Outline | None:
         return read_latest_outline(self.folder)
 
-    def tables(self) -> "Tables | None":
+    def tables(self) -> Tables | None:
         """Of the results so far, which the stored tables may lack. The same object until there are more."""
         from study.analysis.tabulate import Tabulator
         from study.store.tables import load

@@ -45,7 +45,7 @@ class Budget:
         if self.adds_seeds:
             yield f"While its verdict is open, a variant gets more seeds, up to {len(self.seeds)}."
 
-    def trials(self, repeat: int, arm: "Arm") -> int:
+    def trials(self, repeat: int, arm: Arm) -> int:
         return len(arm.grid or []) if self.total is None else len(range(repeat, self.total, self.repeats))
 
 
@@ -53,7 +53,7 @@ def trial_seeds(repeat: int, count: int) -> list[int]:
     return [SEARCH_SEED + repeat + SEED_STRIDE * number for number in range(count)]
 
 
-def budget_of(spec: Spec, arms: Sequence["Arm"]) -> Budget:
+def budget_of(spec: Spec, arms: Sequence[Arm]) -> Budget:
     """For the arms of one group."""
     options = spec.search
     seeds = spec.seeds if len(arms) > 1 else spec.seeds[: spec.first_seeds]  # a lone variant has no verdict

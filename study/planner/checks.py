@@ -75,7 +75,7 @@ def _check_known(document: Document, changes: Sequence[Layer], program: Program)
             )
 
 
-def check_overrides_matter(document: Document, arms: Sequence["Arm"]) -> None:
+def check_overrides_matter(document: Document, arms: Sequence[Arm]) -> None:
     for key in document.layers[-1].values:
         if all(arm.sets(key) or key in arm.space for arm in arms):
             searched = any(key in arm.space for arm in arms)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Finals:
-    def __init__(self, plan: Plan, tuning: "Tuning | None") -> None:
+    def __init__(self, plan: Plan, tuning: Tuning | None) -> None:
         self.plan, self.tuning = plan, tuning
         self.runs: dict[Arm, list[Run]] = {}  # an arm has none until its searches are over
         self.at_baseline: dict[Arm, list[Run]] = {}  # the same seeds, at the baseline's tuned settings
@@ -70,7 +70,7 @@ class Finals:
         ]
         return [*self.runs[arm], *self.at_baseline[arm]]
 
-    def searches_of(self, arm: Arm) -> list["ArmSearch"]:
+    def searches_of(self, arm: Arm) -> list[ArmSearch]:
         """Those whose winners it trains."""
         if not (self.tuning and arm.space):
             return []

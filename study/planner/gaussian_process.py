@@ -31,7 +31,7 @@ class Kernel:
     noise: float
 
     @classmethod
-    def at(cls, deviations: np.ndarray, ordered: np.ndarray, variants: int) -> "Kernel":
+    def at(cls, deviations: np.ndarray, ordered: np.ndarray, variants: int) -> Kernel:
         """The kernel whose parameters lie so many standard deviations from their priors' centres."""
         centres, spreads = _prior(len(ordered), variants)
         ends = np.cumsum([len(ordered), len(ordered), variants, variants])

@@ -36,7 +36,7 @@ class Planner:
         self._conclude_searches()
 
     @property
-    def searches(self) -> list["ArmSearch"]:
+    def searches(self) -> list[ArmSearch]:
         return list(self.tuning.by_key.values()) if self.tuning else []
 
     @property
@@ -101,7 +101,7 @@ class Planner:
         self._release(self._waiting.pop(run.id, []))
         self._add_seeds()
 
-    def own_searches(self, arm: Arm) -> list["ArmSearch"]:
+    def own_searches(self, arm: Arm) -> list[ArmSearch]:
         """A shared search belongs to its group's baseline alone."""
         return self.tuning.of.get(arm, []) if self.tuning else []
 
@@ -116,7 +116,7 @@ class Planner:
             self.records_of(run for run in runs if (run.configuration.fold or 0) == fold) for fold in folds
         ]
 
-    def _start_trial(self, search: "ArmSearch", runs: list[Run]) -> None:
+    def _start_trial(self, search: ArmSearch, runs: list[Run]) -> None:
         if not runs:
             self._conclude_searches()
             return
@@ -159,14 +159,14 @@ class Planner:
             else:
                 self._ready.add(run)
 
-    def _make_tuning(self) -> "Tuning | None":
+    def _make_tuning(self) -> Tuning | None:
         if self.plan.spec.search is None:
             return None
         from study.planner.tuning import Tuning  # SciPy takes a while to import
 
         return Tuning(self.plan, self.results)
 
-    def _make_adders(self) -> list["SeedAdder"]:
+    def _make_adders(self) -> list[SeedAdder]:
         groups = [group for group, budget in self.plan.budgets.items() if budget.adds_seeds]
         if not groups:
             return []

@@ -27,5 +27,5 @@ class Results(Protocol):
 
     def add_to_journal(self, search: str, entry: JournalEntry) -> None: ...
 
-    def examples(self, records: Sequence[Record], split: str) -> dict[str, dict[str, "np.ndarray"]]:
+    def examples(self, records: Sequence[Record], split: str) -> dict[str, dict[str, np.ndarray]]:
         """The values for each example, by record and then metric. A record may have just been told."""

@@ -27,7 +27,7 @@ REPEATS_BEFORE_GIVING_UP = 5000
 class Sampler:
     """The `grid` sampler, and every other's last resort."""
 
-    def __init__(self, search: "ArmSearch") -> None:
+    def __init__(self, search: ArmSearch) -> None:
         self.search, self.arm = search, search.arm
 
     def candidates(self) -> Iterator[Settings]:
@@ -45,7 +45,7 @@ class Sampler:
 
 
 class RandomSampler(Sampler):
-    def __init__(self, search: "ArmSearch") -> None:
+    def __init__(self, search: ArmSearch) -> None:
         super().__init__(search)
         self._draws = itertools.count()
 
@@ -67,7 +67,7 @@ class TpeSampler(RandomSampler):
         yield from super().candidates()
 
     @cached_property
-    def _tpe(self) -> "Tpe":
+    def _tpe(self) -> Tpe:
         from study.planner.optuna_bridge import Tpe  # Optuna takes a while to import
 
         return Tpe(self.arm.space)
@@ -76,7 +76,7 @@ class TpeSampler(RandomSampler):
 class Siblings:
     """The searches of one repeat, one for each variant of a group, as the joint model sees them."""
 
-    def __init__(self, searches: Sequence["ArmSearch"]) -> None:
+    def __init__(self, searches: Sequence[ArmSearch]) -> None:
         self.searches = searches
         dimensions = {key: each for search in searches for key, each in search.arm.space.items()}
         self.keys = list(dimensions)
@@ -85,7 +85,7 @@ class Siblings:
         self.model = JointModel(self.regions, np.array(ordered))
         self._places: dict[Trial, np.ndarray] = {}
 
-    def seen_by(self, search: "ArmSearch") -> list[Observation]:
+    def seen_by(self, search: ArmSearch) -> list[Observation]:
         """Others' trials up to this search's next one. So a variant that is added later has no advantage."""
         return [
             Observation(variant, self._places_of(variant, trial), trial.score if trial.status else None)
@@ -98,12 +98,12 @@ class Siblings:
             self._places[trial] = self._locate(self.searches[variant], trial.point)
         return self._places[trial]
 
-    def _locate(self, search: "ArmSearch", point: Settings) -> np.ndarray:
+    def _locate(self, search: ArmSearch, point: Settings) -> np.ndarray:
         """A setting that the variant does not search is put in the middle."""
         places = {key: range_of(key, each, point).place(point[key]) for key, each in search.arm.space.items()}
         return np.array([places.get(key, 0.5) for key in self.keys])
 
-    def _region(self, search: "ArmSearch") -> Region:
+    def _region(self, search: ArmSearch) -> Region:
         space, settings = search.arm.space, search.untuned.settings
         levels = {key: {values.levels for values in ranges_of(each)} for key, each in space.items()}
         return Region(
@@ -115,7 +115,7 @@ class Siblings:
 
 
 class JointSampler(RandomSampler):
-    def __init__(self, search: "ArmSearch", siblings: Siblings) -> None:
+    def __init__(self, search: ArmSearch, siblings: Siblings) -> None:
         super().__init__(search)
         self.siblings, self.variant = siblings, siblings.searches.index(search)
 
@@ -127,7 +127,7 @@ class JointSampler(RandomSampler):
         yield from super().candidates()
 
 
-def make_samplers(searches: Sequence["ArmSearch"]) -> list[Sampler]:
+def make_samplers(searches: Sequence[ArmSearch]) -> list[Sampler]:
     """For the searches of one group and repeat."""
     name = searches[0].options.sampler
     if name == "joint":

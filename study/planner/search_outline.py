@@ -35,7 +35,7 @@ def search_summaries(planner: Planner) -> list[SearchSummary]:
     return [_summary(planner, arm) for arm in searched]
 
 
-def _numbered(searches: list["ArmSearch"]) -> dict[Trial, int]:
+def _numbered(searches: list[ArmSearch]) -> dict[Trial, int]:
     """An arm's trials, each with its search: every search's first, then every search's second, and so on."""
     turns = [(turn, each.repeat, trial) for each in searches for turn, trial in enumerate(each.trials)]
     return {trial: repeat for _, repeat, trial in sorted(turns, key=lambda entry: entry[:2])}

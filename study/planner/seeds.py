@@ -23,7 +23,7 @@ class SeedAdder:
     Every look waits for all of their runs, so a resumed study makes the same decisions.
     """
 
-    def __init__(self, planner: "Planner", groups: Sequence[str]) -> None:
+    def __init__(self, planner: Planner, groups: Sequence[str]) -> None:
         self.planner, self.groups = planner, groups
         self.arms = [arm for group in groups for arm in planner.plan.groups[group]]
         budget = planner.plan.budgets[groups[0]]

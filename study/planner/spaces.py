@@ -22,7 +22,7 @@ SMALL_GRID = 2000  # other samplers list a space that they might use up
 DRAWS_FOR_CONSTRAINTS = 2000  # of which one must be allowed
 
 
-def narrow_spaces(document: Document, arms: Sequence["Arm"]) -> list["Arm"]:
+def narrow_spaces(document: Document, arms: Sequence[Arm]) -> list[Arm]:
     """Each arm with the keys that it does not set and that have an effect on it; every range end is checked."""
     search, source = document.spec.search, document.source("search.space")
     assert search
@@ -66,7 +66,7 @@ def own_point(space: Space, own: Settings, given: Settings | None = None) -> Set
     return point
 
 
-def starting_points(arm: "Arm", own: Settings) -> list[Settings]:
+def starting_points(arm: Arm, own: Settings) -> list[Settings]:
     """The spec's own settings, if it has any of those searched, and then those under `search.start`."""
     has_own = any(overlaps(key, known) for key in arm.space for known in own)
     return [own_point(arm.space, own, given) for given in ([{}, *arm.starts] if has_own else arm.starts)]
@@ -99,7 +99,7 @@ def _start(space: Space, written: Settings, prefix: str = "") -> Settings:
     return start
 
 
-def _check_starts(arm: "Arm") -> None:
+def _check_starts(arm: Arm) -> None:
     for start in arm.starts if arm.space else []:
         point = own_point(arm.space, arm.resolve(), start)
         for key in start.keys() & point.keys():
@@ -111,7 +111,7 @@ def _check_starts(arm: "Arm") -> None:
             raise SettingError("search.start", f"{start} breaks search.where for {arm.label}")
 
 
-def _constrained(arms: Sequence["Arm"], constraints: Sequence[Constraint]) -> list["Arm"]:
+def _constrained(arms: Sequence[Arm], constraints: Sequence[Constraint]) -> list[Arm]:
     if not constraints:
         return list(arms)
     known = {key for arm in arms for key in (*arm.resolve(), *arm.space)}
@@ -131,7 +131,7 @@ def _constrained(arms: Sequence["Arm"], constraints: Sequence[Constraint]) -> li
     return arms
 
 
-def _narrow(arm: "Arm", space: Space, refusals: dict[str, SettingError]) -> Space:
+def _narrow(arm: Arm, space: Space, refusals: dict[str, SettingError]) -> Space:
     untuned = arm.resolve()
     open_keys = {key: dimension for key, dimension in space.items() if not arm.sets(key)}
     narrowed: Space = {}
@@ -160,7 +160,7 @@ def _switches(space: Space, key: str) -> Iterator[Settings]:
             yield from ({other: value} for value in dimension.landmarks)
 
 
-def _has_effect(arm: "Arm", key: str, dimension: Range | Cases, switch: Settings) -> bool:
+def _has_effect(arm: Arm, key: str, dimension: Range | Cases, switch: Settings) -> bool:
     if isinstance(dimension, Cases):
         points = [
             {dimension.by: case, key: end} for case, r in dimension.ranges.items() for end in r.landmarks

@@ -36,7 +36,7 @@ def _architecture(encoder: PretrainedTransformer) -> Iterator[str]:
     """The module in which the transformers library defines this checkpoint's network, if it has the usual name."""
     try:
         kind = json.loads(encoder.config_file().read_bytes())["model_type"].replace("-", "_")
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         return  # preparing the checkpoint says what is wrong with it
     library = find_spec("transformers")
     assert library and library.origin

@@ -1,7 +1,7 @@
 """The sections of a resolved configuration, as the typed settings that a run works with."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -13,7 +13,6 @@ from study.zoo.registry import BY_TASK, Preset
 from study.zoo.settings import ModelSettings, SettingsBlock, SpanSettings
 
 OWN_SETTINGS: dict[str, type[ModelSettings]] = {"selection": ModelSettings, "span": SpanSettings}
-Checked = TypeVar("Checked", bound=SettingsBlock)
 
 
 def section(settings: Settings, name: str) -> dict[str, Any]:
@@ -21,7 +20,7 @@ def section(settings: Settings, name: str) -> dict[str, Any]:
     return {key[len(name) + 1 :]: value for key, value in settings.items() if key.startswith(f"{name}.")}
 
 
-def checked(kind: type[Checked], values: Mapping[str, Any], prefix: str) -> Checked:
+def checked[Checked: SettingsBlock](kind: type[Checked], values: Mapping[str, Any], prefix: str) -> Checked:
     """Typed settings from those of `values` that `kind` has."""
     fields = kind.model_fields
     values = {key: value for key, value in values.items() if key in fields}

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class Chart:
 
     slug: str
     title: str
-    draw: Callable[["Axes"], object]
+    draw: Callable[[Axes], object]
     height: float = 2.7  # inches, without the legend
     legend: Sequence[tuple[str, Look]] = ()
 
@@ -116,5 +114,5 @@ def spans(columns: Sequence[Column]) -> list[tuple[str, int]]:
     return found if any(over for over, _ in found) else []
 
 
-def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
+def chunks[T](items: Sequence[T], size: int) -> list[Sequence[T]]:
     return [items[start : start + size] for start in range(0, len(items), size)]

@@ -222,7 +222,7 @@ def _draw_slice(
     winners = {(s.variant, s.winner) for s in searches}
     winners |= {(s.variant, each.winner) for s in searches for each in s.repeats}
     won = np.array([trial in winners for trial in zip(trials["variant"], trials["number"], strict=True)])
-    axes.scatter(places[won], values[won], s=100, facecolors="none", edgecolors=colours[won], lw=1.2)
+    axes.scatter(places[won], values[won], s=100, facecolors="none", edgecolors=colours[won].tolist(), lw=1.2)
     axes.margins(y=0.1)
     if dimension.kind == "choice":
         canvas.categories(axes, names)

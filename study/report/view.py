@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite, nan
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
@@ -17,7 +17,6 @@ from study.stats import Caveat
 from study.store.manifest import SearchSummary
 from study.store.tables import COLUMNS, Tables
 
-T = TypeVar("T")
 Gain = SimpleNamespace  # a row of the gains table
 
 # Okabe and Ito's colours for colour-blind readers, with Tol's wine in place of their faint yellow.
@@ -28,7 +27,7 @@ DRAWN_GROUPS = 6
 EXAMPLE_ROWS = 1_000_000  # how many rows of the examples table are handled at once
 
 
-def unique(items: Iterable[T]) -> list[T]:
+def unique[T](items: Iterable[T]) -> list[T]:
     return list(dict.fromkeys(items))
 
 

@@ -19,7 +19,7 @@ class Scale:
     decimals: int
 
     @classmethod
-    def of(cls, means: Iterable[float], spreads: Iterable[float] = ()) -> "Scale":
+    def of(cls, means: Iterable[float], spreads: Iterable[float] = ()) -> Scale:
         """Three digits of a typical score, and up to three more where its spread needs them."""
         size, spread = (median([abs(v) for v in vs if v and isfinite(v)] or [0]) for vs in (means, spreads))
         decimals = 2 - floor(log10(size or 0.1))

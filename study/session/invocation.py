@@ -44,13 +44,13 @@ def open_sessions(
     return sessions
 
 
-def train(sessions: Sequence[Session], training: Training, keeps_cached: bool = False) -> list["Tables"]:
+def train(sessions: Sequence[Session], training: Training, keeps_cached: bool = False) -> list[Tables]:
     """Train what is missing, and write the tables. An interrupt still writes those of what has finished."""
     with ended([session.pulse for session in sessions]):
         return _train(sessions, training, keeps_cached)
 
 
-def _train(sessions: Sequence[Session], training: Training, keeps_cached: bool) -> list["Tables"]:
+def _train(sessions: Sequence[Session], training: Training, keeps_cached: bool) -> list[Tables]:
     writer, console = Writer(), sessions[0].console
     try:
         with ExitStack() as stopping, training:
@@ -87,7 +87,7 @@ def _said_if_slow(line: str, console: Console) -> Iterator[None]:
         timer.cancel()
 
 
-def present(sessions: Sequence[Session], tables: Sequence["Tables"]) -> int:
+def present(sessions: Sequence[Session], tables: Sequence[Tables]) -> int:
     """Print the gains and write the report. Returns the exit code."""
     from study.report import print_gains
 
@@ -117,7 +117,7 @@ def _look_up(session: Session, training: Training, keeps_cached: bool, prefix: s
         session.console.print(prefix + line)
 
 
-def _print_outcome(session: Session, tables: "Tables") -> bool:
+def _print_outcome(session: Session, tables: Tables) -> bool:
     """Returns whether something went wrong."""
     console = session.console
     console.print(f"Runs: {session.progress.counts}")
@@ -135,7 +135,7 @@ def _print_outcome(session: Session, tables: "Tables") -> bool:
     return bool(failed or changed) or scored < len(session.plan.arms)
 
 
-def _write_reports(sessions: Sequence[Session], tables: Sequence["Tables"]) -> Path:
+def _write_reports(sessions: Sequence[Session], tables: Sequence[Tables]) -> Path:
     """Several studies get one joined report. One that has a report of its own keeps that up to date too."""
     from study.report import write_report
 

@@ -145,7 +145,7 @@ class Session:
             written = self.writer.submit(write_outline, self.folder, outline := self._outline())
             self._published = self._publisher.submit(self._publish_partly, outline, written, started)
 
-    def publish(self) -> "Tables":
+    def publish(self) -> Tables:
         from study.analysis.publish import link_logs, write_tables
 
         assert self.writer
@@ -179,7 +179,7 @@ class Session:
             {name for record in self.records for name, then in record.used.files.items() if then == CHANGED}
         )
 
-    def _publish_partly(self, outline: Outline, written: "Future[Any]", started: float) -> float:
+    def _publish_partly(self, outline: Outline, written: Future[Any], started: float) -> float:
         from study.analysis.publish import write_tables
 
         written.result()

@@ -84,7 +84,7 @@ class Training(ExitStack):
             return run_on_tune(dispatcher, connected, resources, survey, tick, [*self.callbacks, *logged])
 
     @cached_property
-    def _survey(self) -> "Survey":
+    def _survey(self) -> Survey:
         """It starts or joins Ray."""
         self.enter_context(cluster.connected(self.address))
         from study.engine.survey import Survey

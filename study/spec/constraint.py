@@ -39,7 +39,7 @@ class Constraint:
         self.text = text
         try:
             self._tree = ast.parse(text.strip(), mode="eval").body
-        except (SyntaxError, ValueError):
+        except SyntaxError, ValueError:
             raise SettingError(KEY, f"cannot read {text!r}; write it as in `params.a <= params.b`") from None
         nodes = list(ast.walk(self._tree))
         if not all(isinstance(node, (*SYNTAX, *LOGIC, *OPERATORS)) for node in nodes):

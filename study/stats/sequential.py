@@ -27,7 +27,7 @@ class Looks:
     counts: tuple[int, ...]
 
     @classmethod
-    def between(cls, least: int, most: int) -> "Looks":
+    def between(cls, least: int, most: int) -> Looks:
         counts = [least]
         while counts[-1] < most:
             following = ceil(counts[-1] * GROWTH)

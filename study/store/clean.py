@@ -160,7 +160,7 @@ def _records_of(folder: Folder) -> list[str]:
         return found.records
     try:
         table = pq.read_table(pa.BufferReader(folder.read("runs.parquet") or b""), columns=["run_id"])
-    except (pa.ArrowException, OSError):
+    except pa.ArrowException, OSError:
         raise StudyError(
             f"cannot tell what {folder.url} refers to; run its study again, or delete it"
         ) from None

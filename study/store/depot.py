@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from study.errors import StudyError
 from study.store.events import Attachment
@@ -21,11 +21,9 @@ from study.store.filesystem import ABANDONED_SECONDS, CHUNK_BYTES, Folder
 from study.store.runs import unpacked
 from study.support.filesystem import explained
 
-T = TypeVar("T")
-
 
 class Relay(Protocol):
-    def ask(self, method: Callable[..., T], *arguments: Any) -> T:
+    def ask[T](self, method: Callable[..., T], *arguments: Any) -> T:
         """Call a method of the driver's `Porter`."""
 
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 from fsspec import AbstractFileSystem
 from fsspec.callbacks import Callback
@@ -22,7 +22,6 @@ from study.support.filesystem import explained, open_filesystem
 OUTAGE_SECONDS = 600  # how long a running study waits for remote storage to come back
 ABANDONED_SECONDS = 3600  # a younger file may belong to a write that is under way
 CHUNK_BYTES = 8 << 20  # of a large file
-T = TypeVar("T")
 
 
 def check_format(found: int, known: int, where: str) -> None:
@@ -39,7 +38,7 @@ class Folder:
         with explained(url):
             self.filesystem, self.root = open_filesystem(url)
 
-    def __truediv__(self, name: str) -> "Folder":
+    def __truediv__(self, name: str) -> Folder:
         child = Folder(f"{self.url.rstrip('/')}/{name}")
         child._patience = self._patience
         return child
@@ -151,7 +150,7 @@ class Folder:
     def listings(self, names: Sequence[str]) -> list[dict[str, dict[str, Any]]]:
         return self._map(self.listing, names)
 
-    def share(self, source: "Folder", names: Mapping[str, str]) -> None:
+    def share(self, source: Folder, names: Mapping[str, str]) -> None:
         """Give files of `source` a second name here. A disk holds their content once, by a hard link."""
 
         def attempt(name: str) -> None:
@@ -207,13 +206,13 @@ class Folder:
                 draft.unlink(missing_ok=True)
                 raise
 
-    def _map(self, action: Callable[[str], T], names: Sequence[str]) -> list[T]:
+    def _map[T](self, action: Callable[[str], T], names: Sequence[str]) -> list[T]:
         if self.is_local or len(names) < 2:
             return list(map(action, names))
         with ThreadPoolExecutor(16) as pool:
             return list(pool.map(action, names))
 
-    def _patiently(self, attempt: Callable[[], T]) -> T:
+    def _patiently[T](self, attempt: Callable[[], T]) -> T:
         deadline, warned = time.monotonic() + self._patience, False
         while True:
             try:

@@ -21,7 +21,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -34,7 +34,6 @@ from study.support.files import build_once, cache_folder, digest
 
 ARTIFACTS = "artifacts."  # how the name of their archive begins
 LISTED_ONE_BY_ONE = 32  # for more runs than this, a remote store is listed as a whole
-StoredKind = TypeVar("StoredKind", bound=Stored)
 Files = Mapping[str, Mapping[str, Any]]  # fsspec's details, by the path within the store
 log = logging.getLogger("study")
 
@@ -46,7 +45,7 @@ class RunStore:
         self.folder = storage / ".store"
 
     @classmethod
-    def beside(cls, study_dir: str | Path) -> "RunStore":
+    def beside(cls, study_dir: str | Path) -> RunStore:
         """The store of a study's folder, which may have been renamed or moved since."""
         if "://" in str(study_dir):
             return cls(Folder(str(study_dir).rstrip("/").rpartition("/")[0]))
@@ -124,7 +123,9 @@ class RunStore:
     def add_to_journal(self, search: str, entry: JournalEntry) -> None:
         self.folder.write(f"journals/{search}/{entry.record}.json", entry.model_dump_json().encode())
 
-    def parse_all(self, kind: type[StoredKind], names: Sequence[str]) -> list[StoredKind | None]:
+    def parse_all[StoredKind: Stored](
+        self, kind: type[StoredKind], names: Sequence[str]
+    ) -> list[StoredKind | None]:
         contents = self.folder.read_all(names)
         return [
             parse(kind, content, f"{self.folder.url}/{name}")
@@ -203,7 +204,7 @@ def path_of(record_id: str) -> str:
     return f"results/{record_id.replace('-', '/')}"
 
 
-def parse(kind: type[StoredKind], content: bytes | None, where: str) -> StoredKind | None:
+def parse[StoredKind: Stored](kind: type[StoredKind], content: bytes | None, where: str) -> StoredKind | None:
     """A file that a power cut or a full disk left unreadable counts as missing."""
     if content is None:
         return None

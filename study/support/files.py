@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 from operator import call
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -21,8 +21,6 @@ REMEMBERED_BYTES = 64 << 20  # the digest of anything larger is kept on disk
 READABLE_BYTES = 2 << 30
 OPENING_BYTES = 16 << 10  # opening a file takes as long as reading this much
 
-Place = TypeVar("Place", str, Path)
-Found = TypeVar("Found")
 _lookers: list[Callable[..., Any]] = [call]
 
 
@@ -45,7 +43,7 @@ def files_pinned() -> Iterator[None]:
         _lookers.pop()
 
 
-def pinned(look: Callable[[Place], Found]) -> Callable[[Place], Found]:
+def pinned[Place: (str, Path), Found](look: Callable[[Place], Found]) -> Callable[[Place], Found]:
     return lambda place: _lookers[-1](look, place)
 
 

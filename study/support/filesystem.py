@@ -44,7 +44,7 @@ def explained(url: str) -> Iterator[None]:
     """Turn a file system's error, of whatever class its library chose, into a message for the user."""
     try:
         yield
-    except (StudyError, GivenUp):
+    except StudyError, GivenUp:
         raise
     except Exception as error:
         hint = S3_HINT if url.startswith("s3://") else ""

@@ -59,7 +59,7 @@ class Cache:
         if self.writer:
             self.writer.submit(self.store.add_to_journal, search, entry)
 
-    def examples(self, records: Sequence[Record], split: str) -> dict[str, dict[str, "np.ndarray"]]:
+    def examples(self, records: Sequence[Record], split: str) -> dict[str, dict[str, np.ndarray]]:
         from study.store.examples import read_examples  # only a study that adds seeds needs it so early
 
         if self.writer:

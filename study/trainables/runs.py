@@ -19,7 +19,7 @@ class Configuration:
     key: Mapping[str, str]  # the parts of its id, by names that tell the user what changed
     code: Mapping[str, str]  # digests by file
     named: Sequence[Path] = ()  # the files and folders that its parameters or its command name
-    first_stage: "Configuration | None" = None
+    first_stage: Configuration | None = None
     scoring: Mapping[str, str] = field(default_factory=dict)  # entries by metric
     folds: int | None = None
     fold: int | None = None
@@ -29,7 +29,7 @@ class Configuration:
         return digest(self.key)
 
     @cached_property
-    def by_fold(self) -> Sequence["Configuration"]:
+    def by_fold(self) -> Sequence[Configuration]:
         """What a seed trains: one for each fold, or just this one."""
         if not self.folds:
             return [self]
@@ -60,7 +60,7 @@ class Run:
         return digest([self.configuration.id, self.seed, bool(self.search)])
 
     @cached_property
-    def first_stage(self) -> "Run | None":
+    def first_stage(self) -> Run | None:
         earlier = self.configuration.first_stage
         return (
             Run(earlier, self.seed, self.arm, f"first stage of {self.label}", self.timeout)
@@ -68,7 +68,7 @@ class Run:
             else None
         )
 
-    def with_stages(self) -> Iterator["Run"]:
+    def with_stages(self) -> Iterator[Run]:
         """Its first stages, and then itself."""
         if self.first_stage:
             yield from self.first_stage.with_stages()

@@ -102,7 +102,7 @@ def _variables_in_python(content: bytes) -> Iterator[str]:
         return
     try:
         nodes = list(ast.walk(ast.parse(content)))
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return
     texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     yield from capitalised(texts)

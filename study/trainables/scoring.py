@@ -29,7 +29,7 @@ class Score(float):
         value = nan if has_diverged else scorer(labels, predictions)
         try:
             score = cls(value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise StudyError(f"scoring.{name} must return one number; got {repr(value)[:100]}") from None
         score.name, score.scorer, score.columns = name, scorer, (labels, predictions)
         return score

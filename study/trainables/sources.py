@@ -93,7 +93,7 @@ def meaning(source: bytes) -> str:
     """A digest that comments and layout leave alone. A user's docstring counts: docopt reads defaults there."""
     try:
         return digest(ast.unparse(ast.parse(source)))
-    except (SyntaxError, ValueError, RecursionError):  # for another Python, or a very long generated formula
+    except SyntaxError, ValueError, RecursionError:  # for another Python, or a very long generated formula
         return digest(source.hex())
 
 

@@ -95,7 +95,9 @@ def test_a_component_whose_runs_diverge_does_not_win_on_its_survivors(rng):
 
 def test_further_pairs_are_corrected_with_the_others(rng):
     scores = rng.normal([[0], [1], [2]], 1, (3, 6))
-    answers = Answers(Questions([["c", "b"], ["b", "a"]]), list(map(variant, "abc", scores)), MAX)
+    answers = Answers(
+        Questions([["c", "b"], ["b", "a"]]), list(map(variant, "abc", scores, strict=True)), MAX
+    )
     p = [stats.ttest_rel(scores[one], scores[other]).pvalue for one, other in [(1, 0), (2, 0), (2, 1)]]
     assert [test.row["p_holm"] for test in answers.pairs] == pytest.approx(multipletests(p, method="holm")[1])
 

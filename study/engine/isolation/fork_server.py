@@ -146,7 +146,7 @@ class _Server:
     def _answer(self, client: Client) -> Path | None:
         try:
             message = client.connection.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self._drop(client)
             return None
         if client.scratch is None:

@@ -115,7 +115,7 @@ def _train(request: Request, recorders: dict[int, Recorder], folder: Path) -> No
 
 def _results(
     trainable: Trainable, request: Request, recorders: dict[int, Recorder]
-) -> Generator[tuple[int, Result], None, None]:
+) -> Generator[tuple[int, Result]]:
     contexts = {seed: recorder.context for seed, recorder in recorders.items()}
     if len(contexts) > 1:
         yield from trainable.fit_together(request.settings, contexts)

@@ -94,7 +94,7 @@ class Runner:
         try:
             with closing(WriteGuard(linked)) as guard:
                 attempt.supervise(launcher.connection, unwanted, guard)
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             last_words = clean(Follower(launcher.folder / OUTPUT, KEPT_BYTES).read(to_the_end=True))
             attempt.finish_checkpoints()
             self.close()

@@ -69,7 +69,7 @@ def _order_of(split: str, ids: Any) -> list[int]:
 def _numbers(value: Any) -> np.ndarray | None:
     try:
         array = np.array(_plain(value), dtype=float).squeeze()
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
     return array if value is not None and array.ndim <= 1 and array.size else None
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from study.errors import StudyError
 from study.qa.data.cells import Table
@@ -77,7 +78,7 @@ def _records(
 
 def _top_rows(lines: Sequence[str], separator: str) -> dict[int, list[str]]:
     """The first lines' cells, by the line's index. Each line is read alone, as a title may leave a quote open."""
-    quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
     return {
         index: [cell.strip() for cell in next(csv.reader([line], delimiter=separator, quoting=quoting))]
         for index, line in enumerate(lines[:TOP_LINES])

@@ -235,7 +235,7 @@ def _answers(cells: Mapping[str, Any], context: str) -> list[tuple[str, Span | N
 def _offset(value: Any) -> int | None:
     try:
         return int(float(text_of(value))) if text_of(value) else None
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError(f"the answer's start is {value!r}, not a number") from None
 
 

@@ -25,7 +25,7 @@ class Question:
     @classmethod
     def from_pairs(
         cls, id: str, text: str, pairs: Sequence[tuple[str, bool]], category: str = ""
-    ) -> "Question":
+    ) -> Question:
         """From (candidate, is it right) pairs."""
         return cls(id, text, category, tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs))
 

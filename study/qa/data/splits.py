@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import blake2b
-from typing import TypeVar
 
 from study.qa.data.records import Question, wording
 from study.qa.data.settings import Keep
 
-T = TypeVar("T")
 Splits = dict[str, list[Question]]
 
 
-def shuffled(items: Iterable[T], salt: str, key: Callable[[T], str] = str) -> list[T]:
+def shuffled[T](items: Iterable[T], salt: str, key: Callable[[T], str] = str) -> list[T]:
     return sorted(items, key=lambda item: blake2b(f"{salt} {key(item)}".encode(errors="replace")).digest())
 
 
@@ -38,7 +36,7 @@ def carve(
     return splits
 
 
-def subset(items: Sequence[T], limit: int | None, key: Callable[[T], str]) -> list[T]:
+def subset[T](items: Sequence[T], limit: int | None, key: Callable[[T], str]) -> list[T]:
     """At most `limit` items, in their order. A larger limit keeps all that a smaller one does."""
     if limit is None or limit >= len(items):
         return list(items)

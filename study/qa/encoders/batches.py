@@ -34,7 +34,7 @@ class StaticInputs:
         ids = F.embedding(self.put(rows), sentences).long()
         return Text(F.embedding(ids, self.table), ids > 0, ids, self.rarity.take(ids))
 
-    def batch(self, rows: np.ndarray, neighbours: "Neighbours | None" = None) -> Batch:
+    def batch(self, rows: np.ndarray, neighbours: Neighbours | None = None) -> Batch:
         """These questions with all their candidates."""
         return self.gather(rows, *self.tokens.answers_of(rows), neighbours)
 
@@ -50,7 +50,7 @@ class StaticInputs:
         rows: np.ndarray,
         answers: np.ndarray,
         owner: np.ndarray,
-        neighbours: "Neighbours | None",
+        neighbours: Neighbours | None,
         widths: tuple[int, int] | None = None,
     ) -> Batch:
         """Arguments with a row for each seed give a batch with that leading dimension."""

@@ -19,7 +19,7 @@ class PoolSearch(NamedTuple):
     l_q: int
     l_a: int
 
-    def widened(self) -> "PoolSearch":
+    def widened(self) -> PoolSearch:
         """Fixed pools are found at a rounded size and then cut, so that trials with other sizes share them."""
         size = -(-max(self.l_q, self.l_a) // POOL_STEP) * POOL_STEP
         return self if self.aggregate == "bilinear" else self._replace(l_q=size, l_a=size)

@@ -42,7 +42,7 @@ def read_split(folder: Path, split: str) -> list[Question]:
     return list(map(question, _unpacked(folder / f"{split}.json.gz")))
 
 
-def write_rarity(folder: Path, tokens: "Tokens") -> None:
+def write_rarity(folder: Path, tokens: Tokens) -> None:
     """Only the words of the training answers are written. Any other word has a rarity of 1."""
     words = zip(tokens.vocabulary(), tokens.rarity.tolist(), strict=True)
     (folder / "rarity.json.gz").write_bytes(_packed({word: rarity for word, rarity in words if rarity < 1}))

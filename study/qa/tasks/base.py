@@ -39,7 +39,7 @@ class QuestionTask(ABC):
         inputs: StaticInputs,
         settings: Settings,
         context: Context,
-        features: "Features | None" = None,
+        features: Features | None = None,
     ) -> None:
         self.model, self.inputs, self.tokens, self.context = model, inputs, inputs.tokens, context
         self.settings, self.features = train_settings(settings), features

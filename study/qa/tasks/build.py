@@ -72,7 +72,7 @@ def task_for(
     inputs: StaticInputs,
     settings: Settings,
     context: Context,
-    features: "Features | None",
+    features: Features | None,
     windows: Windows | None,
 ) -> Selection | Extraction:
     shared = model, inputs, settings, context, features

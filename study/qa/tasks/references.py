@@ -44,7 +44,7 @@ def bm25(questions: Sequence[Question]) -> list[float]:
             if word in document
         )
 
-    return list(map(score, queries, documents))
+    return list(map(score, queries, documents, strict=True))
 
 
 REFERENCES: dict[str, tuple[str, Scorer]] = {

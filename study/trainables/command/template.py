@@ -31,7 +31,7 @@ class Template:
     of_the_run: tuple[str, ...] = OF_THE_RUN
 
     @classmethod
-    def parse(cls, command: str | Sequence[str], has_folds: bool = False) -> "Template":
+    def parse(cls, command: str | Sequence[str], has_folds: bool = False) -> Template:
         words = _split(command) if isinstance(command, str) else list(command)
         if not words:
             raise SettingError("command", "is empty")

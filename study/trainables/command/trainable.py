@@ -37,7 +37,7 @@ class Command(Trainable):
     read_from: str | None
 
     @classmethod
-    def of(cls, spec: "Spec") -> "Command":
+    def of(cls, spec: Spec) -> Command:
         assert spec.command
         if spec.resources.workers > 1:
             raise SettingError(
