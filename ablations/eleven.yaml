@@ -1,7 +1,7 @@
 description: All eleven of the paper's ablations of MMN as printed, on two data sets, with more seeds where a verdict is open.
 extends: common/wikiqa.yaml
 model: mmn
-seeds: {min: 3, max: 20}
+seeds: {min: 3, max: 15}
 across:
   WikiQA: {data: wikiqa, description: search queries answered by Wikipedia sentences}
   TREC-QA: {data: trecqa, description: factoid questions answered by news sentences}

@@ -1,5 +1,5 @@
 # The third variant needs spaCy and its model: pip install spacy && python -m spacy download en_core_web_lg
-description: Which static word vectors serve best, over three models and two data sets?
+description: Which static word vectors serve best, over two models and two data sets?
 extends: common/wikiqa.yaml
 split: dev
 seeds: 3
@@ -7,8 +7,6 @@ overall: true
 across:
   mmn-plus on WikiQA: {}
   mmn-plus on TREC-QA: {data: trecqa}
-  cam on WikiQA: {model: cam}
-  cam on TREC-QA: {model: cam, data: trecqa}
   mmn on WikiQA: {model: mmn}
   mmn on TREC-QA: {model: mmn, data: trecqa}
 variants:
