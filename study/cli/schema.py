@@ -40,7 +40,7 @@ def sections() -> dict[str, list[tuple[str, type[BaseModel]]]]:
     from study.spec.schema import Metric, Paper, Resources, Search, Spec
     from study.zoo.registry import BY_TASK
 
-    families = {Glove: "GloVe", SpacyPackage: "spaCy"}
+    families: dict[type, str] = {Glove: "GloVe", SpacyPackage: "spaCy"}
     encoders = [(families.get(kind, name), kind.Settings) for name, kind in ENCODERS.items()]
     return {
         "": [("", Spec)],

@@ -29,7 +29,11 @@ def sentence_vectors(
     sentences: np.ndarray, table: np.ndarray, aggregate: str, p: np.ndarray | None
 ) -> np.ndarray:
     """Unit vectors by Eq. 3, by the mean, or by XᵀX p. Each is made of a sum over the sentence's words."""
-    terms = table**2 if aggregate == "l2" else table if aggregate == "mean" else table * (table @ p)[:, None]
+    if aggregate == "bilinear":
+        assert p is not None
+        terms = table * (table @ p)[:, None]
+    else:
+        terms = table**2 if aggregate == "l2" else table
     vectors = np.zeros((len(sentences), table.shape[1]), np.float32)
     for words in sentences.T:
         vectors += terms[words]

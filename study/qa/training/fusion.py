@@ -93,11 +93,12 @@ class FusedSeeds:
         rows, lr = zip(*(steps.get(learner, stand_in) for learner in self.learners), strict=True)
         is_active = [learner in steps for learner in self.learners]
         by_seed = [self.task.terms(each) for each in rows], lr, is_active
-        arguments = self._inputs(rows), *(self.task.inputs.put(np.array(values)) for values in by_seed)
+        tensors = [self.task.inputs.put(np.array(values)) for values in by_seed]
+        inputs = self._inputs(rows)
         if self.graphs:
-            self.graphs.run(self._learn, *arguments)
+            self.graphs.run(self._learn, inputs, *tensors)
         else:
-            self._learn(*arguments)
+            self._learn(inputs, *tensors)
 
     def _inputs(self, rows: Sequence[np.ndarray]) -> StepInputs:
         """Padding repeats a seed's first pair, whose score is finite wherever that seed's loss is."""
