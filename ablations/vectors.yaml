@@ -5,10 +5,10 @@ split: dev
 seeds: 3
 overall: true
 across:
-  mmn-plus on WikiQA: {}
-  mmn-plus on TREC-QA: {data: trecqa}
-  mmn on WikiQA: {model: mmn}
-  mmn on TREC-QA: {model: mmn, data: trecqa}
+  mmn-plus on WikiQA: {description: the repaired memory network on search queries}
+  mmn-plus on TREC-QA: {data: trecqa, description: the repaired memory network on factoid questions}
+  mmn on WikiQA: {model: mmn, description: the printed memory network on search queries}
+  mmn on TREC-QA: {model: mmn, data: trecqa, description: the printed memory network on factoid questions}
 variants:
   minilm-table: {encoder: minilm-table, description: MiniLM's table of word pieces}
   minilm-words: {encoder: minilm-words, description: each whole word read by MiniLM}

@@ -6,6 +6,7 @@ import hashlib
 import io
 import re
 import sys
+from annotationlib import Format, ForwardRef, get_annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -98,6 +99,8 @@ class _Describer(cloudpickle.Pickler):
             return value.encode(errors="replace").hex().encode()
         if isinstance(value, set | frozenset):
             return sorted(value, key=repr)
+        if isinstance(value, ForwardRef):
+            return value.__forward_arg__
         if isinstance(value, ModuleType):
             self.imports.add(value.__name__)
             return ("module", value.__name__)
@@ -126,7 +129,12 @@ class _Describer(cloudpickle.Pickler):
         self._seen[id(value)] = len(self._seen)
         if isinstance(value, type):
             members = {name: each for name, each in vars(value).items() if name not in _NOT_MEANT}
-            return (value.__name__, value.__bases__, members)
+            return (
+                value.__name__,
+                value.__bases__,
+                members,
+                get_annotations(value, format=Format.FORWARDREF),
+            )
         used = {
             name: value.__globals__[name]
             for name in _global_names(value.__code__)
@@ -144,7 +152,15 @@ class _Describer(cloudpickle.Pickler):
         )
 
 
-_NOT_MEANT = ("__dict__", "__weakref__", "__firstlineno__", "_abc_impl", "__slotnames__")
+_NOT_MEANT = (
+    "__dict__",
+    "__weakref__",
+    "__firstlineno__",
+    "_abc_impl",
+    "__slotnames__",
+    "__annotate_func__",
+    "__annotations_cache__",
+)
 
 
 def _is_importable(value: FunctionType | type) -> bool:

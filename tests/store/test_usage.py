@@ -290,6 +290,16 @@ def test_a_notebook_s_function_is_cached_by_what_it_means():
     assert len({capture(from_a_cell(1, **change)).digest for change in ({}, {"size": 4}, {"factor": 3})}) == 3
 
 
+def test_a_class_that_a_notebook_names_only_in_an_annotation_counts():
+    def digest(width):
+        cell = {"__name__": "__main__"}
+        classes = f"class Part:\n    width = {width}\nclass Whole:\n    part: Part\n    later: Undefined\n"
+        exec(f"{classes}def fit(params, seed):\n    return Whole", cell)
+        return capture(cell["fit"]).digest
+
+    assert digest(1) == digest(1) != digest(2)
+
+
 def test_a_setting_that_a_notebook_changes_in_its_own_module_reaches_the_runs(project, monkeypatch):
     write("config.py", "RATE = 1")
     monkeypatch.syspath_prepend(project)
