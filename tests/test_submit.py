@@ -1,5 +1,6 @@
 """`study submit`, with real rsync. The head is another home folder, behind an `ssh` that stays on this machine."""
 
+import io
 import json
 import os
 import shutil
@@ -14,6 +15,7 @@ from study.cli import main
 from study.engine import cluster, launched
 from study.spec.reader import read
 from study.submit.files import files_in, needed_by
+from study.submit.job import Job, Request
 from tests.support import SPEC, inline, wait_for, write
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -118,6 +120,33 @@ def test_the_head_loses_what_the_laptop_deleted_and_keeps_what_it_made(head):
     assert on_head(head, "data/old").read_text() == "now a file"
     assert made.exists()
     assert not (head / "calls").exists()
+
+
+def test_ending_a_rented_cluster_never_takes_another_study_s_results(tmp_path, monkeypatch):
+    def prepare(name, **facts):
+        request = Request(
+            folder="/", specs=[name], overrides=[], flags=[], sent=[], files=[], stamp="", **facts
+        )
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(request.model_dump_json().encode())))
+        return Job(name).prepare()
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert prepare("on-disk", ends_cluster=False, dies_with_cluster=True)
+    (Job("on-disk").folder / "outcome.json").touch()
+    with pytest.raises(SystemExit, match="would delete the results of on-disk"):
+        prepare("last", ends_cluster=True, dies_with_cluster=False)
+    Job("on-disk").fetched()
+    assert prepare("last", ends_cluster=True, dies_with_cluster=False)
+    with pytest.raises(SystemExit, match="another study will end the head"):
+        prepare("late", ends_cluster=False, dies_with_cluster=True)
+
+
+def test_secrets_travel_only_when_the_spec_names_them():
+    secrets = {".env", "keys/cloud.PEM"}
+    for name in secrets:
+        write(name, "")
+    assert not secrets & sent()
+    assert secrets & sent("inputs=.env") == {".env"}
 
 
 def sent(*overrides, spec="study.yaml"):

@@ -16,6 +16,7 @@ KEYS_WITH_PATHS = {
     *("trainable", "command", "preload", "inputs", "scoring"),
     *("variants", "sweep", "components", "across", "search"),
 }
+KEY_FILES = {".pem", ".key", ".p12", ".pfx"}
 ENTRY = re.compile(r"(.+\.py|[\w.]+):[A-Za-z_]\w*")
 
 
@@ -48,13 +49,15 @@ def needed_by(document: Document) -> set[Path]:
 
 
 def files_in(path: Path, outputs: Collection[Path] = (), above: Collection[Path] = ()) -> Iterator[Path]:
-    """Links are followed. Environments, hidden folders and results stay behind, unless `path` is one."""
+    """Links are followed. Environments, results, keys and whatever is hidden stay behind, unless `path` is one."""
     if path.is_file() and os.access(path, os.R_OK):
         yield path
     elif path.is_dir() and os.access(path, os.R_OK) and path.resolve() not in above:
         inside = [*above, path.resolve()]
         for entry in path.iterdir():
-            if not (entry.is_dir() and (entry in outputs or is_of_a_tool(entry) or is_ours(entry))):
+            is_private = entry.name.startswith(".") or entry.suffix.lower() in KEY_FILES
+            is_made = entry.is_dir() and (entry in outputs or is_of_a_tool(entry) or is_ours(entry))
+            if not (is_private or is_made):
                 yield from files_in(entry, outputs, inside)
 
 

@@ -31,6 +31,7 @@ class Request(BaseModel):
     overrides: list[str]
     flags: list[str]
     ends_cluster: bool
+    dies_with_cluster: bool  # its results are on a disk that ends with the head
     sent: list[str]  # the files and folders that the study needs
     files: list[str]  # all that is in them
     stamp: str
@@ -69,10 +70,15 @@ class Job:
             pass
         return False
 
+    @property
+    def is_awaited(self) -> bool:
+        return self.is_running or (self._has(OUTCOME) and not self._has("fetched"))
+
     def prepare(self) -> bool:
         """Whether it is to start anew. If not, it is running, or its results still wait for the laptop."""
         request = Request.model_validate_json(sys.stdin.buffer.read())
-        is_new = not (self.is_running or (self._has(OUTCOME) and not self._has("fetched")))
+        self._check_that_no_results_are_lost(request)
+        is_new = not self.is_awaited
         if is_new:
             shutil.rmtree(self.folder, ignore_errors=True)
             self.folder.mkdir(mode=0o700, parents=True)
@@ -88,7 +94,7 @@ class Job:
         with (self.folder / LOCK).open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             self._detach("supervise", lock.fileno())
-        return self.follow()
+        return True
 
     def stop(self) -> bool:
         if self.is_running:
@@ -141,7 +147,9 @@ class Job:
             self._leave_outcome()
         finally:
             deadline = time.monotonic() + FETCH_SECONDS
-            while (time.monotonic() < deadline and not self._has("fetched")) or self._others_run():
+            while (time.monotonic() < deadline and not self._has("fetched")) or any(
+                job.is_running for job in self._others()
+            ):
                 time.sleep(POLL_SECONDS)
             end_cluster()
         return True
@@ -173,9 +181,16 @@ class Job:
             outcome.output = (self.folder / LOG).read_text(errors="replace")
             storage.write(left_behind(self.name), outcome.model_dump_json().encode())
 
-    def _others_run(self) -> bool:
-        others = (folder for folder in self.folder.parent.iterdir() if folder != self.folder)
-        return any(Job(folder.name).is_running for folder in others)
+    def _others(self) -> list[Job]:
+        return [Job(folder.name) for folder in self.folder.parent.glob("*") if folder != self.folder]
+
+    def _check_that_no_results_are_lost(self, request: Request) -> None:
+        for job in self._others():
+            if request.ends_cluster and job.is_awaited and job._request().dies_with_cluster:
+                specs = ", ".join(job._request().specs)
+                sys.exit(f"--down would delete the results of {specs}; bring them back first")
+            if request.dies_with_cluster and job._has("down"):
+                sys.exit("another study will end the head, and its disk; add storage=s3://BUCKET/results")
 
     def _detach(self, action: str, *inherited: int) -> None:
         with (self.folder / LOG).open("a") as log:

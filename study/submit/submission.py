@@ -49,41 +49,44 @@ class Submission:
         try:
             request = self._request(ends_cluster)
             self.head = Head(launched.find_head(self.config, self.cluster))
-            is_new = self._hand_over(request, stops)
+            self._hand_over(request, stops)
         except launched.ClusterIsDown:
             if not ends_cluster or not (outcome := self._outcome_in_storage()):
                 raise
             self.console.print(f"The cluster has ended. This is what it left.\n{outcome.output}", end="")
-            return self._present(outcome, outcome.studies)
+            return self._present(request, outcome, outcome.studies)
         except StudyError as error:
             if not ends_cluster:
                 raise
             raise StudyError(
                 f"{error}\nNothing was started, so --down ends nothing; `ray down {self.cluster}` does."
             ) from None
-        self._follow("start" if is_new else "follow")
+        self._follow()
         code = self._bring_back(request)
         if ends_cluster:
             self.console.print("The cluster ends, once no other submitted study is running.")
         return code
 
-    def _hand_over(self, request: Request, stops: bool) -> bool:
-        """Whether the study is to start anew. If not, the head has it from an earlier command."""
+    def _hand_over(self, request: Request, stops: bool) -> None:
+        """Starts the study, unless the head has it from an earlier command."""
         self.head.send(PACKAGE.parent, _below(PACKAGE.parent, files_in(PACKAGE)), self.package)
         if stops and not self._ask("stop"):
             raise StudyError("nothing is running that was submitted with these words from this folder")
         if not self._ask("prepare", request.model_dump_json()):
             self.console.print(f"Picking up the study on {self.head.address}.")
-            return False
+            return
         files = list(map(Path, request.files))
         size = decimal(sum(file.stat().st_size for file in files))
         self.console.print(f"Sending {len(files):,} files ({size}) to {self.head.address}.")
         self.head.send(Path("/"), _below(Path("/"), [*files, *self._markers()]), MIRROR)
-        return True
+        self._ask("start")
 
     def _request(self, ends_cluster: bool) -> Request:
-        if ends_cluster:
-            self._check_results_outlive_the_cluster()
+        if ends_cluster and (spec := self._stored_on_a_rented_disk()):
+            raise StudyError(
+                f"{spec}: storage: {self.documents[spec].spec.storage} is on the head's disk, which --down "
+                "deletes; add storage=s3://BUCKET/results"
+            )
         sent = set().union(*map(needed_by, self.documents.values()))
         files = sorted({file for path in sent for file in files_in(path, self._outputs())})
         return Request(
@@ -92,6 +95,7 @@ class Submission:
             overrides=self.overrides,
             flags=self.flags,
             ends_cluster=ends_cluster,
+            dies_with_cluster=bool(self._stored_on_a_rented_disk()),
             sent=list(map(str, sent)),
             files=list(map(str, files)),
             stamp=digest([str(self.package), [(str(file), file.stat().st_mtime_ns) for file in files]]),
@@ -107,9 +111,9 @@ class Submission:
         """With them, the head gives a study no name that another spec has here."""
         return [marker for folder in self._outputs() for marker in folder.glob(f"*/{MARKER}")]
 
-    def _follow(self, action: str) -> None:
+    def _follow(self) -> None:
         try:
-            has_ended = self._ask(action)
+            has_ended = self._ask("follow")
         except KeyboardInterrupt:
             raise KeyboardInterrupt(GOES_ON) from None
         except Unreachable as error:
@@ -125,14 +129,9 @@ class Submission:
                 spec: self._fetch(spec, place, Path(scratch)) for spec, place in outcome.studies.items()
             }
             self._ask("fetched")
-            code = self._present(outcome, fetched)
-        if outcome.stamp != request.stamp:
-            self.console.print(
-                "Files have changed here since they were sent. Submit it again to use them.", style="yellow"
-            )
-        return code
+            return self._present(request, outcome, fetched)
 
-    def _present(self, outcome: Outcome, folders: dict[str, str]) -> int:
+    def _present(self, request: Request, outcome: Outcome, folders: dict[str, str]) -> int:
         from study.report import write_report
         from study.store.tables import load
 
@@ -143,6 +142,10 @@ class Submission:
             if len(self.specs) == 1:
                 Owner(Path(self.specs[0])).mark(Folder(str(page.parent)))
             self.console.print(f"Report on this machine: {page}")
+        if outcome.stamp != request.stamp:
+            self.console.print(
+                "Files have changed here since they were sent. Submit it again to use them.", style="yellow"
+            )
         return outcome.code
 
     def _fetch(self, spec: str, place: str, scratch: Path) -> str:
@@ -154,13 +157,10 @@ class Submission:
         self.head.fetch(PurePath(place), target)
         return str(target / PurePath(place).name)
 
-    def _check_results_outlive_the_cluster(self) -> None:
-        for spec, document in self.documents.items():
-            if launched.is_rented(self.config) and "://" not in document.spec.storage:
-                raise StudyError(
-                    f"{spec}: storage: {document.spec.storage} is on the head's disk, which --down deletes; "
-                    "add storage=s3://BUCKET/results"
-                )
+    def _stored_on_a_rented_disk(self) -> str | None:
+        """A spec whose results would end with the cluster."""
+        on_disk = (spec for spec, document in self.documents.items() if "://" not in document.spec.storage)
+        return next(on_disk, None) if launched.is_rented(self.config) else None
 
     def _outcome_in_storage(self) -> Outcome | None:
         left = Folder(self.documents[self.specs[0]].spec.storage).read(left_behind(self.name))
