@@ -77,6 +77,7 @@ class Dispatcher:
         self._jobs: dict[str, tuple[Work, Job, list[list[Run]]]] = {}  # with its unsettled runs, task by task
         self._places: dict[str, list[str]] = {}  # the nodes' ids, for each run that has started
         self._training: set[str] = set()
+        self._evicted: set[str] = set()  # told to stop, because their node was avoided then
         self._duplicates: dict[str, list[tuple[Work, Run]]] = defaultdict(list)  # of runs that are training
         self._solitary = ""  # a job that has the machines to itself
 
@@ -128,7 +129,9 @@ class Dispatcher:
                 case Finished() | Died():
                     batch.remove(run)
                     self._end(name, run, event)
-        return unwanted + [run.id for batch in batches for run in batch if self._is_misplaced(run)]
+        misplaced = [run.id for batch in batches for run in batch if self._is_misplaced(run)]
+        self._evicted.update(misplaced)
+        return unwanted + misplaced
 
     def end_job(self, name: str, fault: str = "") -> None:
         """What the job left unsettled is tried again. What was training when its worker died is blamed."""
@@ -231,8 +234,8 @@ class Dispatcher:
             excuse = self.roster.judge_failure(run.id, nodes, error)
             is_crowded_out = self._shares_a_gpu(name) and filled_its_gpu(event, study.committer.output(run))
 
-        if excuse:
-            study.committer.lose(run, excuse)
+        if excuse or run.id in self._evicted:
+            study.committer.lose(run, excuse or "Its node was avoided for a time")
             study.retries.put_back(run)
         elif is_crowded_out:
             study.committer.lose(
@@ -253,10 +256,12 @@ class Dispatcher:
         return 0 < self.gpu < 1 and not is_alone
 
     def _is_misplaced(self, run: Run) -> bool:
-        return not self.roster.avoided.keys().isdisjoint(self._places.get(run.id, []))
+        nodes = self._places.get(run.id, [])
+        return run.id in self._evicted or not self.roster.avoided.keys().isdisjoint(nodes)
 
     def _release(self, run: Run) -> None:
         self._training.discard(run.id)
+        self._evicted.discard(run.id)
         self._places.pop(run.id, None)
         for study, duplicate in self._duplicates.pop(run.id, []):
             study.retries.put_back(duplicate)

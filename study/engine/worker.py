@@ -14,7 +14,7 @@ from study.engine.isolation.runner import Membership, Runner
 from study.engine.jobs import Job, Task
 from study.engine.placement import Placement
 from study.engine.workspace import Workspace
-from study.store.events import Event, Finished, Scored
+from study.store.events import Emit, Event, Finished, Scored, Started
 
 STEP_SECONDS = 1.0  # a step always returns, so that the driver can reach the actor
 LINGER_SECONDS = 0.02  # for more events to share the trip to the driver
@@ -104,7 +104,7 @@ class Worker(tune.Trainable):
                 if job.in_trainer:
                     self._trainer(job.selector).run(job, task, self._send, self.unwanted)
                 else:
-                    self.runners[job.study].run(received(job, task), self._send, self.unwanted, self.member)
+                    run_here(self.runners[job.study], job, task, self._send, self.unwanted, self.member)
         except BaseException:
             self.outbox.put(traceback.format_exc())
         else:
@@ -117,6 +117,25 @@ class Worker(tune.Trainable):
             self.cleanup()
         self.trainer = self.trainer or Trainer(self.workspaces, self.placement, selector)
         return self.trainer
+
+
+def run_here(
+    runner: Runner, job: Job, task: Task, emit: Emit, unwanted: set[str], member: Membership
+) -> None:
+    """A fault before the runs start, as of a full disk, still tells the driver which node to blame."""
+    has_started = False
+
+    def send(event: Event) -> None:
+        nonlocal has_started
+        has_started = True
+        emit(event)
+
+    try:
+        runner.run(received(job, task), send, unwanted, member)
+    except Exception:
+        for run in () if has_started else task.run_ids.values():
+            emit(Started(run, [], [member.node_id]))
+        raise
 
 
 def received(job: Job, task: Task) -> Task:

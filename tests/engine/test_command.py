@@ -36,7 +36,8 @@ def test_the_demo_runs_on_loopback_alone_and_a_second_run_needs_no_ray(project):
     done = subprocess.run(
         [*watch, *COMMAND, *words], env=os.environ | {"HOME": str(home)}, capture_output=True, text=True
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    slow_fonts = "Matplotlib is building the font cache; this may take a moment.\n"  # on a busy machine
+    assert (done.returncode, done.stderr.replace(slow_fonts, "")) == (0, "")
     assert "Report: reports/demo/index.html" in done.stdout
     assert "synthetic" in Path("reports/demo/index.html").read_text()
     means = study.load("results/demo").gains.query("metric == 'map'").set_index("variant")["mean"]

@@ -8,13 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from study.engine.dispatcher import Dispatcher
 from study.engine.isolation.runner import Membership, Runner
 from study.engine.missing_files import advice
 from study.engine.placement import place
 from study.engine.roster import Node, Roster
 from study.engine.spreading import spreading_share
+from study.engine.worker import run_here
 from study.spec.schema import Resources
-from study.store.events import Accesses
+from study.store.events import Accesses, Finished, Outcome, Started
 from study.store.records import Usage
 from study.support import libraries, machine
 from tests import support
@@ -54,9 +56,15 @@ def on_nodes(project, monkeypatch):
                     member = Membership(node_id=next(n for n in names if n not in job.excluded))
                     monkeypatch.setenv("STUDY_NODE", member.node_id)
                     monkeypatch.setenv("STUDY_SHARE", f"{job.gpu:g}")
-                    for task in job.tasks:
-                        runner.run(task, lambda event: dispatcher.handle("job", [event]), (), member)
-                    dispatcher.end_job("job")
+                    try:
+                        for task in job.tasks:
+                            run_here(
+                                runner, job, task, lambda e: dispatcher.handle("job", [e]), set(), member
+                            )
+                    except OSError as error:
+                        dispatcher.end_job("job", f"OSError: {error}")
+                    else:
+                        dispatcher.end_job("job")
             return []
 
         monkeypatch.setattr(support.InlineTraining, "_run", carry)
@@ -71,6 +79,33 @@ def test_a_node_that_lacks_a_library_is_named_and_avoided(on_nodes):
     assert trace() == ["a 0", *["b 0"] * 4]
     assert said[-1].startswith("Node a is avoided: ")
     assert said[-1].endswith("No module named 'absent'")
+
+
+def test_a_node_that_fails_before_a_run_starts_is_avoided(on_nodes, monkeypatch):
+    def received(job, task):
+        if os.environ["STUDY_NODE"] == "a":
+            raise OSError(28, "No space left on device")
+        return task
+
+    monkeypatch.setattr("study.engine.worker.received", received)
+    tables, said = on_nodes("pass")
+    assert tables.runs[["status", "node"]].values.tolist() == [["done", "b"]] * 4
+    assert said[-1].startswith("Node a is avoided: ")
+
+
+def test_a_run_that_was_told_to_leave_its_node_trains_again_though_the_node_is_cleared(on_nodes, monkeypatch):
+    handle, stopped = Dispatcher.handle, []
+
+    def with_a_changing_vote(dispatcher, name, events):
+        if stopped or not isinstance(events[0], Started):
+            return handle(dispatcher, name, events)
+        dispatcher.roster.avoided = {"a": "outvoted"}
+        stopped.extend(handle(dispatcher, name, events))
+        dispatcher.roster.avoided = {}
+        return handle(dispatcher, name, [Finished(stopped[0], Outcome(status="pruned"), Accesses())])
+
+    monkeypatch.setattr(Dispatcher, "handle", with_a_changing_vote)
+    assert on_nodes("pass")[0].runs["status"].tolist() == ["done"] * 4
 
 
 @pytest.mark.parametrize(("fault", "attempts"), [("__import__('absent')", 6), ("1 / 0", 4)])

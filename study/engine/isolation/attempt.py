@@ -80,7 +80,8 @@ class Attempt:
         self.runs = list(task.run_ids.values())
         self._output = Follower(folder / files.OUTPUT, KEPT_BYTES)
         self._epochs = {run: Follower(folder / run / files.EPOCHS) for run in self.runs}
-        self._uploads = {run: Uploads(run, folder / run, depot, self.emit, accesses) for run in self.runs}
+        uploaded = self.runs if ranks.rank == 0 else []
+        self._uploads = {run: Uploads(run, folder / run, depot, self.emit, accesses) for run in uploaded}
         self._began = self._printed = time.time()
         self._exit_code: int | None = None
         self._states: list[State] = []
@@ -203,9 +204,10 @@ class Attempt:
         for run in self.runs:
             if lines := self._epochs[run].read().splitlines():
                 self.emit(Scored(run, json.loads(f"[{','.join(lines)}]")))
+        for run, uploads in self._uploads.items():
             if (outcome := self._outcome(run)) and outcome.status != "failed":
-                self._uploads[run].give_up_checkpoints()
-            self._uploads[run].advance()
+                uploads.give_up_checkpoints()
+            uploads.advance()
 
     def _outcome(self, run: str) -> Outcome | None:
         file = self.folder / run / files.OUTCOME
