@@ -22,7 +22,11 @@ def outcome(view: View, search: SearchSummary) -> str:
     if search.winner is None:
         return f"None of {trials} has completed."
     best = listing([f"{key} = {setting(value)}" for key, value in search.best.items()], len(search.best))
-    return f"The best of {trials} has {best}. {_against_defaults(view, search)}"
+    # Among several searches' winners the seeds decide, so it need not be the trial that scored highest.
+    winner = f"The best of {trials}"
+    if len(search.repeats) > 1:
+        winner = f"Of the {len(search.repeats)} winners from {trials}, the best on fresh seeds"
+    return f"{winner} has {best}. {_against_defaults(view, search)}"
 
 
 def _against_defaults(view: View, search: SearchSummary) -> str:
@@ -32,7 +36,8 @@ def _against_defaults(view: View, search: SearchSummary) -> str:
         "the defaults" if search.start_is_own else "the settings in range that are nearest the defaults"
     )
     if search.start == search.winner:
-        return f"These are {defaults}: the search found nothing better."
+        why = "no other winner did better" if len(search.repeats) > 1 else "the search found nothing better"
+        return f"These are {defaults}: {why}."
     start, metric = view.trials_of(search).set_index("number").loc[search.start], view.metric[search.group]
     if start["state"] != "complete":
         fate = "was stopped early, for trailing" if start["state"] == "pruned" else start["state"]

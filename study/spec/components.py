@@ -18,7 +18,7 @@ def cells_of(components: Sequence[str], design: Design) -> dict[str, list[str]]:
         only = {f"only {name}": [other for other in components if other != name] for name in components}
         return {"bare": list(components), **only}
     lacking = [[], *([name] for name in components)] if design == "leave-one-out" else _factorial(components)
-    return {f"no {', '.join(names)}" if names else "full": names for names in lacking}
+    return {", ".join(f"no {name}" for name in names) or "full": names for names in lacking}
 
 
 def _factorial(components: Sequence[str]) -> list[list[str]]:

@@ -14,6 +14,7 @@ from study.report.gain_tables import comparison, main_tables
 from study.report.questions import case_blocks, question_blocks
 from study.report.search_findings import outcome
 from study.report.view import View
+from study.spec.components import cells_of
 from study.stats import Looks, VariantScores, gain_rows
 from tests.report.made_up import made_up
 from tests.support import inline, write
@@ -129,3 +130,17 @@ def test_long_labels_stay_distinct_and_fit(middles, padding):
         labels = canvas.labels(names, width, lines)
         assert len(set(labels)) == len(names)
         assert all(len(line) <= width for label in labels for line in label.splitlines())
+
+
+def test_a_winner_that_the_seeds_chose_is_not_called_the_best_trial(project):
+    write("job.py", 'def fit(params, seed):\n    return {"dev": {"accuracy": -abs(params["lr"] - 0.1)}}')
+    spec = "trainable: job.py:fit\nparams: {lr: 0.1}\nmetric: accuracy\nseeds: 2\n"
+    write("study.yaml", spec + "search: {repeats: 2, trials: 4, space: {params.lr: [0.1, 0.3]}}")
+    shown = View([inline().tables])
+    said = outcome(shown, shown.searches[0])
+    assert said.startswith("Of the 2 winners from 4 trials, the best on fresh seeds has params.lr = 0.1.")
+    assert "found nothing better" not in said
+
+
+def test_a_combination_s_name_says_no_to_each_component():
+    assert list(cells_of(["a", "b"], "factorial")) == ["full", "no a", "no b", "no a, no b"]
