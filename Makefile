@@ -1,17 +1,21 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: demo install test
+.PHONY: demo install test lint pytest
 
 demo: install
 	$(BIN)/python -m study.run ablations/demo.yaml
 
 install: .venv/installed
 
-test: .venv/installed-dev
+test: lint pytest
+
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+pytest: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile
 
 $(BIN)/python:
