@@ -9,4 +9,4 @@ components:
   listwise loss: {train.loss: pointwise, description: judging an answer against the other candidates}
   residual memory: {model.residual: false, description: a memory that nudges the similarities instead of multiplying them}
   full similarity: {model.similarity: rank-one, description: comparing two words in every dimension}
-  keeping features: {train.dropout: 0.5, description: training without dropout}
+  keeping features: {train.dropout: 0.5, description: keeping the features that dropout would remove}

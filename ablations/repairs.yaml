@@ -19,6 +19,6 @@ components:
   Adam:
     train: {optimizer: rmsprop, lr: 0.01, schedule: step, batch_size: 50}
     description: Adam on batches of 100 in place of RMSprop on 50
-  keeping features: {train.dropout: 0.5, description: training without dropout}
+  keeping features: {train.dropout: 0.5, description: keeping the features that dropout would remove}
   weight decay: {train.weight_decay: 0, description: a penalty on large weights}
   averaging: {train.average: 0, description: scoring a running average of the weights}
