@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: demo install test lint pytest
+.PHONY: demo install test lint pytest test-slow
 
 demo: install
 	$(BIN)/python -m study.run ablations/demo.yaml
@@ -16,7 +16,10 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 
 pytest: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

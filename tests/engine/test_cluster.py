@@ -96,6 +96,7 @@ def test_a_removed_node_loses_nothing(cluster):
     assert_undisturbed(*words)
 
 
+@pytest.mark.slow
 def test_the_zoo_trains_across_nodes_as_it_does_alone_and_recovers_from_a_checkpoint(cluster):
     write(
         "zoo.yaml",
@@ -141,6 +142,7 @@ def test_each_run_in_a_trainer_has_its_own_process_and_one_rank_s_error_fails_on
     assert runs["dev_process"].dropna().nunique() == 3
 
 
+@pytest.mark.slow
 def test_a_trainer_that_cannot_reach_the_storage_streams_its_checkpoints_when_due(cluster, server):
     """The nodes were started with no S3 endpoint or keys."""
     write(

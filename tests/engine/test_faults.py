@@ -43,6 +43,7 @@ class Watch:
         self.records, self.lines = now, len(trace())
 
 
+@pytest.mark.slow
 def test_the_driver_killed_at_six_random_moments_then_interrupted(project):
     words, moments, watch, marker = (
         ["study.yaml", "seeds=40", "params.sleep=0.04"],

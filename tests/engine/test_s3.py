@@ -35,6 +35,7 @@ def objects(server):
     }
 
 
+@pytest.mark.slow
 def test_a_study_outlasts_ten_seconds_without_s3(server):
     words = ["study.yaml", "seeds=12", "params.sleep=0.1"]
     with started(*words, f"storage={STORAGE}") as driver:

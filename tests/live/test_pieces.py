@@ -12,7 +12,8 @@ from study.live import logs, observer
 from study.store import running
 from study.store.events import Died, Finished, Outcome, Printed, Scored
 from study.store.status import Status
-from tests.engine.test_s3 import STORAGE, server  # noqa: F401
+from tests.engine.conftest import server  # noqa: F401
+from tests.engine.test_s3 import STORAGE
 from tests.live.by_hand import one_run
 from tests.support import inline, wait_for, write
 
