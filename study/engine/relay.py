@@ -29,7 +29,7 @@ class Exchange:
         self.calls: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()
         self.answers: dict[str, asyncio.Future[Any]] = {}
 
-    async def ask[T](self, call: Any) -> Any:
+    async def ask(self, call: Any) -> Any:
         ticket = uuid.uuid4().hex
         self.answers[ticket] = answer = asyncio.get_running_loop().create_future()
         self.calls.put_nowait((ticket, call))
